@@ -9,7 +9,7 @@ from edgeprobe.capture.choice import ModelChoice
 from edgeprobe.capture.job import capture_corpus
 from edgeprobe.capture.packing import unpack
 from edgeprobe.readers import Corpus
-from edgeprobe.store import SITES
+from edgeprobe.store import POOLED_SPANS, SITES
 from edgeprobe.trajectory import Trajectory
 
 
@@ -55,9 +55,27 @@ UNTIDY = Trajectory(
 )
 
 
-def captured(model, folder, trajectories=TALKS):
-    capture_corpus(Corpus(trajectories), ModelChoice(str(model), "cpu", "float32"), folder)
+def captured(model, folder, trajectories=TALKS, dtype="float32", device="cpu", **options):
+    capture_corpus(Corpus(trajectories), ModelChoice(str(model), device, dtype), folder, **options)
     return open_run(folder)
+
+
+def stored_arrays(run):
+    """All that a capture stores of its calls, whichever shards hold it."""
+    lengths = [len(t.steps()) for t in run.trajectories]
+    places = np.concatenate([np.arange(n) for n in lengths])[run.call_numbers]
+    pairs = np.array([(row, i) for row, place in enumerate(places) for i in range(place)])
+    return {
+        **{site: run.residuals(site) for site in SITES},
+        **{name: run._vectors(name) for name in POOLED_SPANS},
+        "attention": run._attention(*pairs.T),
+    }
+
+
+def assert_same_vectors(run, other):
+    """To the last bit."""
+    assert run.finished
+    np.testing.assert_equal(stored_arrays(run), stored_arrays(other))
 
 
 def plain_body(model_name):

@@ -8,6 +8,7 @@ from typing import Any
 from edgeprobe import pipeline, store
 from edgeprobe.agents.environment import Environment
 from edgeprobe.capture.choice import ModelChoice, TemplateChoice
+from edgeprobe.checkpoints import resumable
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.readers import Logs, StrPath, read_logs
 from edgeprobe.settings import changed
@@ -126,16 +127,18 @@ def perturb(
         stage = Stage(
             live, _path(tasks), run_tool_code, server, None, user_server, timeout, retries
         )
-    results = perturb_run(
-        Path(folder),
-        stage=stage,
-        kinds=kinds,
-        limit=limit,
-        model=os.fspath(model) if model else None,
-        chat_template=_path(chat_template),
-        device=device,
-    )
-    write_report(Path(folder))
+    with resumable(Path(folder), "perturb") as checkpoints:
+        results = perturb_run(
+            Path(folder),
+            checkpoints,
+            stage=stage,
+            kinds=kinds,
+            limit=limit,
+            model=os.fspath(model) if model else None,
+            chat_template=_path(chat_template),
+            device=device,
+        )
+        write_report(Path(folder))
     return results
 
 
@@ -149,22 +152,28 @@ def patch(
     device: str = "auto",
 ) -> dict[str, Any]:
     """Add patching and steering to the first run. Gives what its `results.json` holds."""
+    if not folders or limit < 1 or steering_tasks < 0:
+        raise EdgeprobeError(
+            "Give a run folder, a limit of 1 or more, and 0 or more steering tasks."
+        )
     for folder in folders:
         store.read_manifest(Path(folder))
 
     from edgeprobe.interventions.patch import patch_runs
     from edgeprobe.report.job import write_report
 
-    results = patch_runs(
-        [Path(folder) for folder in folders],
-        oracle=oracle,
-        limit=limit,
-        steering_tasks=steering_tasks,
-        model=os.fspath(model) if model else None,
-        chat_template=_path(chat_template),
-        device=device,
-    )
-    write_report(Path(folders[0]))
+    with resumable(Path(folders[0]), "patch") as checkpoints:
+        results = patch_runs(
+            [Path(folder) for folder in folders],
+            checkpoints,
+            oracle=oracle,
+            limit=limit,
+            steering_tasks=steering_tasks,
+            model=os.fspath(model) if model else None,
+            chat_template=_path(chat_template),
+            device=device,
+        )
+        write_report(Path(folders[0]))
     return results
 
 

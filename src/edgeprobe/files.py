@@ -2,9 +2,13 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 from edgeprobe.errors import EdgeprobeError
+
+LOCK = ".lock"
+_PARTIAL = re.compile(r"\..+\.\d+\.partial")
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -24,6 +28,25 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise EdgeprobeError(
             f"Cannot write {path}: {error.strerror}. Free some space or choose another folder."
         ) from error
+
+
+def copy_atomically(source: Path, target: Path) -> None:
+    try:
+        data = source.read_bytes()
+    except OSError as error:
+        raise EdgeprobeError(
+            f"Cannot read {source}: {error.strerror}. Start its capture again to restore it."
+        ) from error
+    write_atomically(target, data)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed writer left, but not in a folder with a lock of its own."""
+    for home, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not Path(home, name, LOCK).exists()]
+        for name in names:
+            if _PARTIAL.fullmatch(name):
+                Path(home, name).unlink(missing_ok=True)
 
 
 def sha256(data: bytes) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from edgeprobe import store
 from edgeprobe.capture.choice import ModelChoice
+from edgeprobe.checkpoints import resumable
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.files import file_sha256, write_atomically
 from edgeprobe.graphs.groups import assign_groups
@@ -21,6 +22,7 @@ from edgeprobe.settings import (
     read_settings,
     write_settings,
 )
+from edgeprobe.store import Part
 from edgeprobe.trajectory import to_json_lines
 
 if TYPE_CHECKING:
@@ -60,21 +62,39 @@ def dry_run(corpus: Corpus, model: ModelChoice, show: str | None, **options: Any
     return preview(corpus, model, settings, show)
 
 
-def capture(corpus: Corpus, model: ModelChoice, out: Path, **options: Any) -> None:
+def capture(
+    corpus: Corpus,
+    model: ModelChoice,
+    out: Path,
+    *,
+    part: Part | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> Path:
+    """Gives the folder that holds the capture."""
     settings = _checked_settings(corpus, **options)
+    only, skip = options.get("only", ()), options.get("skip", ())
+    folder = part.folder(out) if part else out
 
     from edgeprobe.capture.job import capture_corpus
+    from edgeprobe.capture.untrained import capture_untrained
 
-    capture_corpus(
-        corpus, model, out, relational="relational" not in experiment_names(options.get("skip", ()))
-    )
-    write_settings(out, settings)
+    relational = "relational" not in experiment_names(skip)
+    capture_corpus(corpus, model, folder, relational=relational, part=part, scheduler=scheduler)
+    with store.writing(folder):
+        # The control is half of the model's work, and must not be left to one machine.
+        if part and "random_init" in choose_experiments(only, skip):
+            capture_untrained(store.open_run(folder), settings.seed, model.device, scheduler)
+        # It goes last, so that it also marks a part as finished.
+        write_settings(folder, settings)
+    return folder
 
 
 def analyze(
     folder: Path,
     *,
     device: str = "auto",
+    scheduler: str | None = None,
     only: Iterable[str] = (),
     skip: Iterable[str] = (),
     **options: Any,
@@ -82,11 +102,12 @@ def analyze(
     store.read_manifest(folder)
     settings, names = read_settings(folder).changed(**options), choose_experiments(only, skip)
 
-    from edgeprobe.experiments.job import analyze_run
+    from edgeprobe.experiments.job import analyze_study, open_study
     from edgeprobe.report.job import write_report
 
-    results = analyze_run(folder, settings, names, device)
-    write_report(folder)
+    with resumable(folder, "analyze") as checkpoints:
+        results = analyze_study(open_study(folder, settings, device, checkpoints, scheduler), names)
+        write_report(folder)
     return results
 
 

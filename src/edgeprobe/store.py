@@ -15,7 +15,14 @@ from pydantic import Field
 
 from edgeprobe.arrays import Ints
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.files import file_sha256, sha256, write_atomically
+from edgeprobe.files import (
+    LOCK,
+    copy_atomically,
+    file_sha256,
+    remove_partial_files,
+    sha256,
+    write_atomically,
+)
 from edgeprobe.readers import InputFile, StrPath
 from edgeprobe.trajectory import Record, Trajectory, from_json_lines
 
@@ -43,6 +50,9 @@ REPORT = "report.html"
 FIGURES = "figures"
 TABLES = "tables"
 COUNTERFACTUALS = "counterfactuals"
+RANDOM_INIT = "random-init-{seed}"
+PARTS = "parts"
+UNFINISHED = ".unfinished"
 # All that a run would overwrite in a folder that is not yet a run's.
 CONTENTS = (
     TRAJECTORIES, TOKENS, LAYOUTS, SHARDS, MODEL_CONFIG, SETTINGS, RESULTS, GRAPHS, REPORT, FIGURES,
@@ -76,6 +86,21 @@ class Shard(Record):
     calls: tuple[int, ...]
 
 
+class Part(Record):
+    """One of several captures that share out a corpus."""
+
+    number: int
+    of: int
+    # How many calls it is to hold.
+    calls: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+    def folder(self, run: Path) -> Path:
+        return run / PARTS / f"{self.number}-of-{self.of}"
+
+
 class Manifest(Record):
     format: str = FORMAT
     version: int = VERSION
@@ -94,6 +119,7 @@ class Manifest(Record):
     layouts_sha256: str | None = None
     # In each block, of those whose attention is stored.
     heads: tuple[int, ...] = ()
+    part: Part | None = None
     shards: tuple[Shard, ...] = ()
 
 
@@ -157,7 +183,10 @@ class Run:
         return found
 
     def _span(self, k: int, site: Site) -> tuple[NDArray[np.int32], int]:
-        offset, start, stop = self._tokens["spans"][self.call_numbers[k], SITES.index(site)]
+        return self._span_of_call(self.call_numbers[k], site)
+
+    def _span_of_call(self, call: int, site: Site) -> tuple[NDArray[np.int32], int]:
+        offset, start, stop = self._tokens["spans"][call, SITES.index(site)]
         return self._tokens["ids"][offset : offset + stop], int(start)
 
     @cached_property
@@ -205,6 +234,10 @@ def read_manifest(folder: Path) -> Manifest:
             )
         return Manifest.model_validate(raw)
     except OSError as error:
+        if (folder / PARTS).is_dir():
+            raise EdgeprobeError(
+                f"{folder} holds a run in parts. Join them with `edgeprobe merge`."
+            ) from error
         raise EdgeprobeError(
             f"{folder} is no run folder ({MANIFEST}: {error.strerror}). "
             "Give the --out folder of `edgeprobe run` or `edgeprobe capture`."
@@ -213,6 +246,25 @@ def read_manifest(folder: Path) -> Manifest:
         raise EdgeprobeError(
             f"{path} is damaged or is not edgeprobe's. Restore it, or use a new folder."
         ) from error
+
+
+def manifest_or_none(folder: Path) -> Manifest | None:
+    """None where a run can be started without overwriting anything."""
+    if (folder / MANIFEST).exists():
+        return read_manifest(folder)
+    for name in CONTENTS:
+        if (folder / name).exists():
+            raise EdgeprobeError(
+                f"{folder} is no run folder, and a run would overwrite its {name}. "
+                "Choose another folder."
+            )
+    return None
+
+
+def copy_inputs(source: Path, target: Path) -> None:
+    for name in (TRAJECTORIES, TOKENS, LAYOUTS, MODEL_CONFIG):
+        if name in (TRAJECTORIES, TOKENS) or (source / name).exists():
+            copy_atomically(source / name, target / name)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
@@ -235,10 +287,11 @@ def add_shard(folder: Path, manifest: Manifest, finished: dict[int, Tensors]) ->
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """Hold the folder as its only writer. The lock dies with the process."""
-    lock = FileLock(folder / ".lock", timeout=0)
+    lock = FileLock(folder / LOCK, timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
+        remove_partial_files(folder)
     except Timeout as error:
         raise EdgeprobeError(
             f"Another edgeprobe is writing to {folder}. Wait for it, or choose another folder."

@@ -28,7 +28,7 @@ def models(request, tmp_path_factory):
 
 @pytest.fixture
 def cursor(models, monkeypatch):
-    monkeypatch.setattr(cursor_module, "CHUNK_TOKENS", 16)
+    monkeypatch.setitem(cursor_module.CHUNK_TOKENS, "cpu", 16)
     return Cursor(models[0])
 
 
@@ -126,3 +126,15 @@ def test_an_opened_conversation_is_exactly_as_if_it_came_first(cursor, models):
         opened.run(tokens)
     longer = np.r_[TOKENS, TOKENS[:1]]
     assert torch.equal(cursor.run(longer).logits, fresh.run(longer).logits)
+
+
+@pytest.mark.parametrize("between", [1, 5])
+def test_greedy_writing_equals_uncached_steps(models, cursor, monkeypatch, between):
+    monkeypatch.setitem(cursor_module._TOKENS_BETWEEN_LOOKS, "cpu", between)
+    patch, expected = patch_at(models[0], [20], [1]), TOKENS[:30]
+    for _ in range(12):
+        expected = np.r_[expected, int(plain_logits(models[1], expected, patch)[-1].argmax())]
+    assert cursor.write(TOKENS[:30], 42, set(), patch).tolist() == expected.tolist()
+    stop = int(expected[37])
+    end = expected.tolist().index(stop, 30) + 1
+    assert cursor.write(TOKENS[:30], 42, {stop}, patch).tolist() == expected[:end].tolist()

@@ -2,12 +2,14 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 from support import template_text, tiny_model
+from support_capture import assert_same_vectors, stored_arrays
 
-from edgeprobe import EdgeprobeError, analyze, open_run, store
-from edgeprobe.capture import shards
+from edgeprobe import EdgeprobeError, analyze, checkpoints, open_run, store
 from edgeprobe.capture.choice import ModelChoice
+from edgeprobe.capture.forward import Forward
 from edgeprobe.capture.job import capture_corpus
 from edgeprobe.capture.untrained import capture_untrained
 from edgeprobe.readers import Corpus
@@ -30,38 +32,66 @@ def whole(tiny_qwen, tmp_path_factory):
     return capture(tiny_qwen, tmp_path_factory.mktemp("whole"))
 
 
-def test_a_stopped_capture_opens_and_goes_on(tiny_qwen, whole, tmp_path, monkeypatch):
-    add_shard, written = store.add_shard, []
+@pytest.fixture(scope="module")
+def rough(tiny_qwen, tmp_path_factory):
+    """In bfloat16, where a pass of another shape would show."""
+    return capture(tiny_qwen, tmp_path_factory.mktemp("rough"), dtype="bfloat16")
 
-    def stop_at_the_sixth(folder, manifest, finished):
-        written.append(next(iter(finished)))
-        if len(written) == 6:
-            raise KeyboardInterrupt
-        return add_shard(folder, manifest, finished)
 
-    monkeypatch.setattr(shards, "SHARD_SECONDS", 0)
-    monkeypatch.setattr(store, "add_shard", stop_at_the_sixth)
+def failing_passes(monkeypatch, error, when):
+    """`when(number, tokens)` says which passes fail, after their first block. Gives the sizes."""
+    forward, sizes = Forward.__call__, []
+
+    def fail(*_):
+        raise error
+
+    def run(self, pieces, gazes=()):
+        if gazes:
+            sizes.append(sum(map(len, pieces)))
+            if when(len(sizes), sizes[-1]):
+                with self._blocks[1].register_forward_pre_hook(fail):
+                    forward(self, pieces, gazes)
+        return forward(self, pieces, gazes)
+
+    monkeypatch.setattr(Forward, "__call__", run)
+    return sizes
+
+
+def test_a_stopped_capture_opens_and_goes_on(tiny_qwen, rough, tmp_path, monkeypatch):
+    failing_passes(monkeypatch, KeyboardInterrupt, lambda number, _: number == 4)
     with pytest.raises(KeyboardInterrupt):
-        capture(tiny_qwen, tmp_path)
+        capture(tiny_qwen, tmp_path, dtype="bfloat16")
     part = open_run(tmp_path)
-    np.testing.assert_allclose(part.residuals(), whole.residuals()[sorted(written[:5])], atol=1e-4)
-    with pytest.raises(EdgeprobeError, match=r"unfinished \(5 of"):
+    assert 0 < len(part.call_numbers) < len(rough.call_numbers)
+    assert np.array_equal(part.residuals(), rough.residuals()[part.call_numbers])
+    with pytest.raises(EdgeprobeError, match=rf"unfinished \({len(part.call_numbers)} of"):
         analyze(tmp_path)
-
-    np.testing.assert_allclose(
-        capture(tiny_qwen, tmp_path).residuals(), whole.residuals(), atol=1e-4
-    )
-    assert not set(written[:5]) & set(written[5:])
+    resumed = capture(tiny_qwen, tmp_path, dtype="bfloat16")
+    assert resumed._manifest.shards[0] == part._manifest.shards[0]
+    assert_same_vectors(resumed, rough)
 
 
-def test_a_damaged_shard_is_refused_and_then_redone(tiny_qwen, whole, tmp_path):
-    shutil.copytree(whole.folder, tmp_path, dirs_exist_ok=True)
-    next((tmp_path / store.SHARDS).iterdir()).write_bytes(b"cut")
-    with pytest.raises(EdgeprobeError, match="damaged"):
+def test_a_damaged_shard_is_named_and_then_redone(tiny_qwen, rough, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(checkpoints, "SECONDS", 0)
+    shard = capture(tiny_qwen, tmp_path, dtype="bfloat16")._manifest.shards[9].file
+    data = (tmp_path / shard).read_bytes()
+    (tmp_path / shard).write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+    with pytest.raises(EdgeprobeError, match=f"{shard} is missing or damaged"):
         open_run(tmp_path).residuals()
-    np.testing.assert_allclose(
-        capture(tiny_qwen, tmp_path).residuals(), whole.residuals(), atol=1e-4
-    )
+    assert_same_vectors(capture(tiny_qwen, tmp_path, dtype="bfloat16"), rough)
+    assert f"{shard} is missing or damaged; its calls are redone" in caplog.text
+
+
+def test_a_pass_that_runs_out_of_memory_is_halved(tiny_qwen, whole, tmp_path, monkeypatch, caplog):
+    sizes = failing_passes(monkeypatch, torch.OutOfMemoryError, lambda k, n: k > 2 and n > 150)
+    found, expected = stored_arrays(capture(tiny_qwen, tmp_path / "run")), stored_arrays(whole)
+    for name in expected:
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-3)
+    assert 64 < sizes[-1] <= 128
+    assert "going on with 128 tokens" in caplog.text
+    failing_passes(monkeypatch, torch.OutOfMemoryError, lambda *_: True)
+    with pytest.raises(EdgeprobeError, match="ran out of memory"):
+        capture(tiny_qwen, tmp_path / "hopeless")
 
 
 def test_nothing_else_is_mixed_into_a_run(tiny_qwen, whole, tmp_path):
@@ -105,9 +135,9 @@ def test_values_that_are_not_finite_are_refused(tiny_qwen, tmp_path):
         capture(model, tmp_path / "run", dtype="float16")
 
 
-def test_bfloat16_stays_near_float32(tiny_qwen, whole, tmp_path):
-    exact, rough = whole.residuals(), capture(tiny_qwen, tmp_path, dtype="bfloat16").residuals()
-    assert 0 < np.linalg.norm(rough - exact) / np.linalg.norm(exact) < 0.05
+def test_bfloat16_stays_near_float32(whole, rough):
+    exact = whole.residuals()
+    assert 0 < np.linalg.norm(rough.residuals() - exact) / np.linalg.norm(exact) < 0.05
 
 
 def test_random_init_is_the_same_tokens_through_seeded_weights(whole, tmp_path):

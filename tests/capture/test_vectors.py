@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -13,9 +11,7 @@ from support_capture import captured, plain_body, worst_attention_error, worst_e
 from transformers import AutoTokenizer
 
 from edgeprobe import cross_validate
-from edgeprobe.capture.attention import _by_matrix_products
 from edgeprobe.capture.packing import unpack
-from edgeprobe.capture.tree import Span, plan_branches
 from edgeprobe.experiments.job import open_study
 from edgeprobe.probes.features import pool
 from edgeprobe.settings import Settings
@@ -66,30 +62,3 @@ def test_the_solver_matches_scikit_learn_on_real_activations(smol_run):
         for logits in (ours, study.residual.scores().values):
             assert np.abs(fitted.decision_function(rows[test]) - logits[test]).max() < 0.02
     assert study.reader_of(study.residuals[:, 0]).draws().point == 0.5
-
-
-@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6), min_size=1, max_size=8))
-def test_the_tree_runs_each_distinct_token_once(contexts):
-    spans = [Span(np.array(tokens, np.int32), len(tokens) // 2) for tokens in contexts]
-    branches, _ = plan_branches(spans)
-    prefixes = {tuple(tokens[: k + 1]) for tokens in contexts for k in range(len(tokens))}
-    assert sum(len(branch.tokens) - branch.shared for branch in branches) == len(prefixes)
-    for index, tokens in enumerate(contexts):
-        read = [
-            branch.tokens[: position + 1].tolist()
-            for branch in branches
-            for owner, start, stop in branch.reads
-            for position in range(start, stop)
-            if owner == index
-        ]
-        assert sorted(read) == [tokens[: k + 1] for k in range(len(tokens) // 2, len(tokens))]
-
-
-def test_attention_by_matrix_products_matches_torch():
-    torch.manual_seed(0)
-    query, key, value = torch.randn(6, 150, 8), torch.randn(2, 9000, 8), torch.randn(2, 9000, 8)
-    mask = torch.ones(150, 9000, dtype=torch.bool).tril(9000 - 150)
-    plain = torch.nn.functional.scaled_dot_product_attention(
-        query, key, value, mask, scale=0.9, enable_gqa=True
-    )
-    torch.testing.assert_close(_by_matrix_products(query, key, value, 0.9), plain.transpose(0, 1))

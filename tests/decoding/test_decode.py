@@ -14,7 +14,7 @@ from support import HOSTILE, QUICK, SMOLLM2, answer, ask, save, tiny_model
 import edgeprobe
 from edgeprobe import EdgeprobeError, Monitor
 from edgeprobe.capture.chat import Accepts, Chat
-from edgeprobe.capture.stream import ResidualStream
+from edgeprobe.capture.forward import Forward
 from edgeprobe.probes.saved import read_probe
 from edgeprobe.report.decoded import dot, mermaid
 from edgeprobe.shop import shop_corpus
@@ -53,9 +53,9 @@ def test_decode_equals_the_probe_on_the_stored_capture(probe):
 def test_the_monitor_equals_decode_and_keeps_its_cache(probe, monkeypatch):
     talks = [*SHOP[:2], PARALLEL]
     decoded = edgeprobe.decode(talks, probe=probe, dtype="float32")
-    monitor, passes, forward = Monitor(probe, dtype="float32"), [], ResidualStream._forward
+    monitor, passes, forward = Monitor(probe, dtype="float32"), [], Forward.__call__
     monkeypatch.setattr(
-        ResidualStream, "_forward", lambda *given: passes.append(len(given[1])) or forward(*given)
+        Forward, "__call__", lambda *given: passes.extend(map(len, given[1])) or forward(*given)
     )
     for talk, graph in zip(talks, decoded["graphs"], strict=True):
         monitor.reset()

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
@@ -36,8 +35,8 @@ def reference(rows, labels, assigned, C=0.01, scale=True):
 
 @pytest.fixture(params=["shared", "alone"])
 def either_path(request, monkeypatch):
-    def batches(scaler, train, vectors):
-        folds = list(range(train.shape[1]))
+    def batches(fits):
+        folds = list(range(fits.train.shape[1]))
         return [folds] if request.param == "shared" else [[fold] for fold in folds]
 
     monkeypatch.setattr(linear, "_batches", batches)
@@ -139,11 +138,28 @@ def test_bad_arguments_are_named(name, value):
         cross_validate(**arguments | {name: value})
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.usefixtures("either_path")
-def test_cuda_matches_the_cpu():
-    on_cpu, on_gpu = (cross_validate(*problem(500), device=device) for device in ("cpu", "cuda"))
-    assert np.abs(on_cpu - on_gpu).max() < 0.02
+def test_large_shapes_match_scikit_learn_in_several_batches(monkeypatch):
+    """Large enough for oneDNN's products and the inverse by halves."""
+    monkeypatch.setattr(linear, "_CELLS", 1)
+    monkeypatch.setattr(linear, "_FEWEST_COLUMNS", 20)
+    vectors, pairs, labels, groups = problem(400, groups=80)
+    rng = np.random.default_rng(0)
+    many = np.column_stack([labels, *(rng.permutation(labels) for _ in range(49))])
+    ours, rows = cross_validate(vectors, pairs, many, groups, folds=3), vectors[pairs]
+    for k in (0, 49):
+        exact = reference(rows.reshape(len(pairs), -1), many[:, k], assign_folds(groups, 3))
+        assert np.abs(ours[:, k] - exact).max() < 0.02
+
+
+@pytest.mark.usefixtures("either_path")
+def test_wide_features_with_outliers_match_scikit_learn():
+    vectors, pairs, labels, groups = problem(300)
+    vectors[:, 1] = np.arange(60) < 5
+    vectors[5:10, 2:6] *= [1.05, 1.2, 2, 3]
+    ours = LinearProbe().out_of_fold(pair_features(vectors, pairs), labels, leave_out(groups))
+    exact = reference(vectors[pairs].reshape(len(pairs), -1), labels, groups)
+    np.testing.assert_allclose(ours, exact, atol=0.02, rtol=2e-3)
 
 
 def test_fold_counts_and_pooled_layers():

@@ -2,33 +2,41 @@
 
 from typing import Any
 
-import torch
+from torch import Tensor
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
 _SPARE_TOKENS = 512
 
 
+class Room:
+    """One layer's keys and values. The stock cache copies them all for each new token."""
+
+    def __init__(self) -> None:
+        self._states: list[Tensor] = []
+
+    def write(self, start: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        """Put these in place of all from `start` on, and give the whole."""
+        stop = start + key.shape[-2]
+        if not self._states or stop > self._states[0].shape[-2]:
+            size = stop + _SPARE_TOKENS
+            larger = [new.new_empty(*new.shape[:-2], size, new.shape[-1]) for new in (key, value)]
+            for states, old in zip(larger, self._states, strict=False):
+                states[..., :start, :] = old[..., :start, :]
+            self._states = larger
+        keys, values = (states[..., :stop, :] for states in self._states)
+        keys[..., start:, :], values[..., start:, :] = key, value
+        return keys, values
+
+
 class _RoomyLayer(DynamicLayer):
-    """The stock layer copies all its keys for each new token, which rivals the model's own work."""
-
-    _rooms: tuple[torch.Tensor, ...] = ()
-
     def update(
-        self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+        self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
         if not self.is_initialized:
             self.lazy_initialization(key_states, value_states)
-        start, new = self.get_seq_length(), (key_states, value_states)
-        stop = start + key_states.shape[-2]
-        if not self._rooms or stop > self._rooms[0].shape[-2]:
-            rooms = [s.new_empty(*s.shape[:-2], stop + _SPARE_TOKENS, s.shape[-1]) for s in new]
-            for room, old in zip(rooms, self._rooms, strict=False):
-                room[..., :start, :] = old[..., :start, :]
-            self._rooms = tuple(rooms)
-        for room, states in zip(self._rooms, new, strict=True):
-            room[..., start:stop, :] = states
-        keys, values = (room[..., :stop, :] for room in self._rooms)
+            self._room = Room()
+        keys, values = self._room.write(self.get_seq_length(), key_states, value_states)
         self.keys, self.values = keys, values
         return keys, values
 

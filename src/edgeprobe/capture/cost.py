@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from transformers import AutoModelForCausalLM, PreTrainedConfig
 
-from edgeprobe.capture.shards import CallSpans, flatten
-from edgeprobe.capture.stream import may_share_prefixes
+from edgeprobe.capture.architecture import may_share_prefixes
+from edgeprobe.capture.calls import CallSpans, flatten
 from edgeprobe.capture.tree import plan_branches
 from edgeprobe.store import GAZES, SITES, ModelInfo
 

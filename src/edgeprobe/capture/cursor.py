@@ -14,11 +14,16 @@ from numpy.typing import NDArray
 from transformers import DynamicCache, PreTrainedModel
 
 from edgeprobe.arrays import Floats, Ints
+from edgeprobe.capture.architecture import find_blocks, rope_switch
 from edgeprobe.capture.cache import branching_cache
-from edgeprobe.capture.stream import CHUNK_TOKENS, ResidualStream, rope_switch
+from edgeprobe.capture.forward import fastest_mode
+from edgeprobe.capture.stream import CHUNK_TOKENS
 from edgeprobe.capture.tree import shared_length
 
 Tokens = NDArray[np.int32]
+
+# Greedy writing looks for its end after so many tokens. On a GPU, each look waits for all its work.
+_TOKENS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 8}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +47,15 @@ class Cursor:
     """Runs only the tokens that the last context did not share, where the model allows it."""
 
     def __init__(self, model: PreTrainedModel) -> None:
-        stream = ResidualStream(model)
-        self.model, self._blocks, self._can_rewind = model, stream.blocks, stream.shares_prefixes
+        self.model, self._blocks = model, find_blocks(model)
+        self._can_rewind = fastest_mode(model) != "fresh"
+        self._chunk = CHUNK_TOKENS[model.device.type]
+        self._switch = rope_switch(model.config.get_text_config())
         self._trims_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._cache = branching_cache()
         self._cached: Tokens = np.empty(0, np.int32)
+        # So much of the cache is as `open` made it.
+        self._opened = 0
         self._patch: Patch | None = None
         self.tokens_run = 0
 
@@ -63,24 +72,38 @@ class Cursor:
         start = self._rewind(tokens, min([len(tokens) - max(logits, 1), *read]), patch)
         # Until the pass ends, the cache may hold some layers' new keys and not others'.
         self._cached = tokens[:0]
-        count = -(-(len(tokens) - start) // CHUNK_TOKENS) if self._can_rewind else 1
+        count = -(-(len(tokens) - start) // self._chunk) if self._can_rewind else 1
         bounds = [start + (len(tokens) - start) * k // count for k in range(count + 1)]
         scores, residuals = [], []
         for low, high in pairwise(bounds):
             wanted = max(0, high - max(low, len(tokens) - logits))
-            with self._hooked(low, high, read, patch) as layers, _kernels_for(high - low):
-                output = self.model(
-                    input_ids=torch.tensor(tokens[None, low:high], device=self.model.device).long(),
-                    cache=self._cache,
-                    use_cache=True,
-                    **({"logits_to_keep": max(wanted, 1)} if self._trims_logits else {}),
-                ).logits[0]
-            scores.append(output[len(output) - wanted :].float().cpu())
-            residuals += [torch.stack(layers, dim=1).numpy()] if layers else []
+            with self._hooked(low, high, read, patch) as layers:
+                output = self._step(torch.tensor(tokens[low:high]), max(wanted, 1))
+            scores.append(output[len(output) - wanted :].cpu().float())
+            if layers:
+                stacked = torch.stack([rows.to(layers[-1].device) for rows in layers], dim=1)
+                residuals.append(stacked.cpu().float().numpy())
         self._cached, self._patch = tokens, patch
         self.tokens_run += len(tokens) - start
         found = np.concatenate(residuals) if residuals else np.empty((0, 0, 0), np.float32)
         return Reading(torch.cat(scores), found)
+
+    @torch.inference_mode()
+    def write(self, tokens: Tokens, most: int, stops: set[int], patch: Patch | None) -> Tokens:
+        """Go on greedily, to a stop or a length of `most`. The patch must lie within `tokens`."""
+        between = 1 if self._switch else _TOKENS_BETWEEN_LOOKS[self.model.device.type]
+        while len(tokens) < most:
+            ahead = [self.run(tokens, patch=patch).logits.argmax(-1).to(self.model.device)]
+            self._cached = tokens[:0]
+            for _ in range(min(between, most - len(tokens)) - 1):
+                ahead.append(self._step(ahead[-1], 1).argmax(-1).to(self.model.device))
+            new = torch.cat(ahead).cpu().int().numpy()
+            self._cached = np.r_[tokens, new[:-1]]
+            self.tokens_run += len(new) - 1
+            if len(ends := np.flatnonzero(np.isin(new, list(stops)))):
+                return np.concatenate([tokens, new[: ends[0] + 1]])
+            tokens = np.r_[tokens, new]
+        return tokens
 
     def open(self, tokens: Tokens) -> None:
         """Begin another conversation, with rounding that does not depend on the last one.
@@ -90,19 +113,30 @@ class Cursor:
         if not self._can_rewind:
             self._cached = tokens[:0]
             return
-        kept = shared_length(self._cached, tokens[:-1]) // CHUNK_TOKENS * CHUNK_TOKENS
+        kept = shared_length(self._cached[: self._opened], tokens[:-1]) // self._chunk * self._chunk
         self._cached = tokens[:kept]
-        for stop in range(kept + CHUNK_TOKENS, len(tokens), CHUNK_TOKENS):
+        for stop in range(kept + self._chunk, len(tokens), self._chunk):
             self.run(tokens[:stop], logits=0)
+        self._opened = len(self._cached)
+
+    def _step(self, ids: torch.Tensor, logits: int) -> torch.Tensor:
+        with _kernels_for(len(ids)):
+            output: torch.Tensor = self.model(
+                input_ids=ids[None].to(self.model.device, torch.long),
+                cache=self._cache,
+                use_cache=True,
+                **({"logits_to_keep": logits} if self._trims_logits else {}),
+            ).logits[0]
+        return output
 
     def _rewind(self, tokens: Tokens, latest: int, patch: Patch | None) -> int:
         """Cut the cache back to what still holds, and give its length."""
         start = min(shared_length(self._cached, tokens), latest)
         if patch is not self._patch:
             start = min([start, *(int(p.positions.min()) for p in (patch, self._patch) if p)])
+        self._opened = min(self._opened, start)
         if not self._can_rewind:
-            switch = rope_switch(self.model.config.get_text_config())
-            if not (0 < start == len(self._cached) == len(tokens) - 1 and start != switch):
+            if not (0 < start == len(self._cached) == len(tokens) - 1 and start != self._switch):
                 self._cache, start = DynamicCache(config=self.model.config), 0
         elif start:
             self._cache.crop(start - self._cache.get_seq_length())
@@ -115,17 +149,21 @@ class Cursor:
         self, low: int, high: int, read: Sequence[int], patch: Patch | None
     ) -> Iterator[list[torch.Tensor]]:
         """Positions count from the context's start; a hook sees only those from low to high."""
-        rows = [position - low for position in read if low <= position < high]
+        # These go to the device once, and not at every layer.
+        to_device = partial(torch.tensor, device=self.model.device)
+        rows = to_device([position - low for position in read if low <= position < high])
         layers: list[torch.Tensor] = []
+        patched: dict[int, torch.Tensor] = {}
+        if patch and (here := (patch.positions >= low) & (patch.positions < high)).any():
+            places = to_device(patch.positions[here] - low)
+            patched = dict(zip(patch.layers, to_device(patch.vectors[here]).unbind(1), strict=True))
 
         def visit(layer: int, hidden: torch.Tensor) -> torch.Tensor:
-            if patch and layer in patch.layers:
-                here = (patch.positions >= low) & (patch.positions < high)
-                vectors = patch.vectors[here, patch.layers.index(layer)]
+            if layer in patched:
                 hidden = hidden.clone()
-                hidden[0, (patch.positions[here] - low).tolist()] = hidden.new_tensor(vectors)
-            if rows:
-                layers.append(hidden[0, rows].float().cpu())
+                hidden[0, places.to(hidden.device)] = patched[layer].to(hidden)
+            if len(rows):
+                layers.append(hidden[0, rows.to(hidden.device)])
             return hidden
 
         def on_entry(_: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -139,7 +177,7 @@ class Cursor:
             return (visit(layer, output[0]), *output[1:])
 
         with ExitStack() as hooks:
-            if rows or patch:
+            if len(rows) or patched:
                 first = self._blocks[0]
                 hooks.enter_context(first.register_forward_pre_hook(on_entry, with_kwargs=True))
                 for layer, block in enumerate(self._blocks, 1):

@@ -1,8 +1,8 @@
 """How much each head attends from a call's argument values to each earlier output."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,55 +17,64 @@ from edgeprobe.capture.tree import Layout
 
 # Added before the logarithm, so that an output which cannot be seen has a finite feature.
 FLOOR = 1e-6
-_SCORES = 1 << 22
+# So many scores are held at a time.
+_SCORES = {"cpu": 1 << 22, "cuda": 1 << 26}
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Some queries. Made once for all layers, since each copy to a GPU would wait for it."""
+
+    index: Tensor
+    # (queries, the last keys): the keys that come after each query.
+    future: Tensor
+    # (keys up to the last query, ranges)
+    inside: Tensor
 
 
 class Gaze:
-    """Reads some rows of attention during one forward pass, whose first token is at `low`."""
+    """Reads some rows of attention for a piece of a pass, whose first token is at `low`."""
 
-    def __init__(self, wanted: Sequence[tuple[Ints, Ints]], low: int) -> None:
+    def __init__(self, wishes: Mapping[int, tuple[Ints, Ints]], low: int, blocks: int) -> None:
         """Each wish is query positions, and the ranges of keys to sum their weights over."""
-        self._wanted, self._low = wanted, low
-        self._masses: list[list[Tensor]] = [[] for _ in wanted]
-        # How many heads each block was seen to have.
-        self.heads: Counter[int] = Counter()
+        self.wishes, self._low = wishes, low
+        self._masses: dict[int, list[Tensor]] = {wish: [] for wish in wishes}
+        self._rows: dict[tuple[int, int, torch.device], list[_Rows]] = {}
+        self._heads = [0] * blocks
 
-    def masses(self) -> list[NDArray[np.float32]]:
-        """For each wish, (positions, ranges, heads)."""
-        return [
-            torch.cat([mass.cpu() for mass in found]).permute(1, 2, 0).numpy()
-            if found
-            else np.empty((len(rows), len(ranges), 0), np.float32)
-            for found, (rows, ranges) in zip(self._masses, self._wanted, strict=True)
-        ]
+    @property
+    def heads(self) -> tuple[int, ...]:
+        """How many each block was seen to have."""
+        return tuple(self._heads)
+
+    def masses(self, wish: int) -> NDArray[np.float32]:
+        """(positions, ranges, heads)"""
+        if not (found := self._masses[wish]):
+            return np.empty((*map(len, self.wishes[wish]), 0), np.float32)
+        joined = torch.cat([mass.to(found[-1].device) for mass in found])
+        return joined.cpu().permute(1, 2, 0).numpy()
 
     @contextmanager
-    def watching(self, blocks: Sequence[torch.nn.Module], implementation: str) -> Iterator[None]:
-        homes = {part: number for number, b in enumerate(blocks) for part in b.modules()}
+    def watching(self, homes: Mapping[torch.nn.Module, int], implementation: str) -> Iterator[None]:
+        """`homes` gives the number of each module's block."""
         with ExitStack() as undo:
             if implementation == "eager":
                 for part, number in homes.items():
-                    if hasattr(part, "layer_idx") and part not in blocks:
+                    if hasattr(part, "layer_idx"):
                         undo.enter_context(part.register_forward_hook(partial(self._given, number)))
             elif implementation in ALL_ATTENTION_FUNCTIONS:
                 usual = ALL_ATTENTION_FUNCTIONS[implementation]
 
                 def watched(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
                     if module in homes:
-                        self._computed(homes[module], *args, **kwargs)
+                        self.compute(homes[module], *args, **kwargs)
                     return usual(module, *args, **kwargs)
 
                 ALL_ATTENTION_FUNCTIONS[implementation] = watched
                 undo.callback(ALL_ATTENTION_FUNCTIONS.__setitem__, implementation, usual)
             yield
 
-    def _given(self, block: int, _: torch.nn.Module, args: Any, output: Any) -> None:
-        """Eager attention has made its weights anyway, with any sinks or caps of the model's."""
-        weights = output[1] if isinstance(output, tuple) and len(output) > 1 else None
-        if isinstance(weights, Tensor) and weights.ndim == 4:
-            self._sum(block, weights.shape[1], lambda rows: weights[0, :, rows].float())
-
-    def _computed(
+    def compute(
         self,
         block: int,
         query: Tensor,
@@ -76,36 +85,54 @@ class Gaze:
         position_bias: Tensor | None = None,
         **_: Any,
     ) -> None:
+        """Takes the arguments of an attention function."""
         heads, width = query.shape[1], query.shape[3]
         keys = key[0].float().transpose(1, 2)
 
-        def weights(rows: list[int]) -> Tensor:
-            chosen = query[0, :, rows].float() * (scaling or width**-0.5)
-            scores = (chosen.reshape(len(keys), -1, width) @ keys).reshape(heads, len(rows), -1)
+        def weights(rows: _Rows) -> Tensor:
+            seen = len(rows.inside)
+            chosen = query[0, :, rows.index].float() * (scaling or width**-0.5)
+            scores = (chosen.reshape(len(keys), -1, width) @ keys[..., :seen]).view(heads, -1, seen)
             if position_bias is not None:
-                scores += position_bias[0, :, rows]
+                scores += position_bias[0, :, rows.index, :seen]
             if attention_mask is None:
-                places = torch.arange(scores.shape[-1] - self._low, device=scores.device)
-                scores[..., self._low :].masked_fill_(places > places[rows, None], -torch.inf)
+                scores[..., -rows.future.shape[1] :].masked_fill_(rows.future, -torch.inf)
             elif attention_mask.dtype == torch.bool:
-                scores.masked_fill_(~attention_mask[0, :, rows], -torch.inf)
+                scores.masked_fill_(~attention_mask[0, :, rows.index, :seen], -torch.inf)
             else:
-                scores += attention_mask[0, :, rows]
+                scores += attention_mask[0, :, rows.index, :seen]
             return scores.softmax(-1)
 
-        self._sum(block, heads, weights)
+        self._sum(block, heads, query.device, weights)
 
-    def _sum(self, block: int, heads: int, weights: Callable[[list[int]], Tensor]) -> None:
-        self.heads[block] += heads
-        for found, (positions, ranges) in zip(self._masses, self._wanted, strict=True):
-            rows, parts = (positions - self._low).tolist(), []
-            step = max(1, _SCORES // (heads * int(positions[-1] + 1)))
-            for start in range(0, len(rows), step):
-                part = weights(rows[start : start + step])
-                keys = torch.arange(part.shape[-1], device=part.device)[:, None]
-                first, after = torch.tensor(ranges, device=part.device).T
-                parts.append(part @ ((keys >= first) & (keys < after)).float())
-            found.append(torch.cat(parts, dim=1))
+    def _given(self, block: int, _: torch.nn.Module, args: Any, output: Any) -> None:
+        """Eager attention has made its weights anyway, with any sinks or caps of the model's."""
+        made = output[1] if isinstance(output, tuple) and len(output) > 1 else None
+        if isinstance(made, Tensor) and made.ndim == 4:
+
+            def weights(rows: _Rows) -> Tensor:
+                return made[0, :, rows.index, : len(rows.inside)].float()
+
+            self._sum(block, made.shape[1], made.device, weights)
+
+    def _sum(
+        self, block: int, heads: int, device: torch.device, weights: Callable[[_Rows], Tensor]
+    ) -> None:
+        self._heads[block] += heads
+        for wish, found in self._masses.items():
+            if (key := (wish, heads, device)) not in self._rows:
+                self._rows[key] = list(self._split(*key))
+            found.append(torch.cat([weights(rows) @ rows.inside for rows in self._rows[key]], 1))
+
+    def _split(self, wish: int, heads: int, device: torch.device) -> Iterator[_Rows]:
+        positions, ranges = self.wishes[wish]
+        step = max(1, _SCORES[device.type] // (heads * int(positions[-1] + 1)))
+        first, after = torch.tensor(ranges, device=device).T
+        keys = torch.arange(int(positions[-1] + 1), device=device)
+        inside = ((keys[:, None] >= first) & (keys[:, None] < after)).float()
+        for part in np.split(positions, range(step, len(positions), step)):
+            places, seen = torch.tensor(part, device=device), part[-1] + 1
+            yield _Rows(places - self._low, keys[part[0] : seen] > places[:, None], inside[:seen])
 
 
 def summarise(layout: Layout, masses: NDArray[np.float32]) -> NDArray[np.float32]:

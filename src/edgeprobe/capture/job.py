@@ -6,36 +6,47 @@ from pathlib import Path
 import numpy as np
 
 from edgeprobe import store
+from edgeprobe.capture.calls import CallSpans, divide
 from edgeprobe.capture.choice import ModelChoice, TemplateChoice
-from edgeprobe.capture.model import Checkpoint, find_checkpoint
+from edgeprobe.capture.cluster import open_machines
+from edgeprobe.capture.model import Checkpoint, TrainedWeights, find_checkpoint
 from edgeprobe.capture.packing import pack_layouts, pack_tokens
 from edgeprobe.capture.render import Rendering, render_calls
-from edgeprobe.capture.shards import CallSpans, fill
+from edgeprobe.capture.shards import fill
 from edgeprobe.capture.template import chosen_template
-from edgeprobe.devices import choose_device, choose_dtype
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.files import sha256, write_atomically
 from edgeprobe.progress import log
 from edgeprobe.readers import Corpus
-from edgeprobe.store import Manifest, ModelInfo
+from edgeprobe.store import Manifest, ModelInfo, Part
 from edgeprobe.trajectory import to_json_lines
 
 
 def capture_corpus(
-    corpus: Corpus, choice: ModelChoice, folder: Path, *, relational: bool = True
+    corpus: Corpus,
+    choice: ModelChoice,
+    folder: Path,
+    *,
+    relational: bool = True,
+    part: Part | None = None,
+    scheduler: str | None = None,
 ) -> None:
-    dtype = choose_dtype(choice.dtype, choose_device(choice.device))
-    checkpoint = find_checkpoint(choice.name)
-    # A bad template or argument is refused before the folder is made.
-    chosen_template(checkpoint.tokenizer, choice.template)
-    with store.writing(folder):
-        stored = _stored_manifest(folder)
-        if stored and choice.dtype == "auto":
-            dtype = stored.model.dtype
-        manifest, calls = _prepare(
-            corpus, checkpoint, choice.template, dtype, folder, stored, relational
-        )
-        fill(folder, manifest, calls, lambda: checkpoint.load(choice.device, dtype))
+    with open_machines(scheduler) as machines:
+        dtype = machines.dtype(choice.dtype, choice.device)
+        checkpoint = find_checkpoint(choice.name)
+        # A bad template or argument is refused before the folder is made.
+        chosen_template(checkpoint.tokenizer, choice.template)
+        with store.writing(folder):
+            stored = store.manifest_or_none(folder)
+            if stored and choice.dtype == "auto":
+                dtype = stored.model.dtype
+            manifest, calls = _prepare(
+                corpus, checkpoint, choice.template, dtype, folder, stored, relational, part
+            )
+            # A worker has a working directory of its own.
+            name = choice.name if checkpoint.commit else str(Path(choice.name).resolve())
+            weights = TrainedWeights(name, checkpoint.commit, dtype, choice.device)
+            fill(folder, manifest, calls, machines.runner(weights, manifest.model.revision))
 
 
 def within_context(rendering: Rendering, model: ModelInfo) -> CallSpans:
@@ -46,18 +57,6 @@ def within_context(rendering: Rendering, model: ModelInfo) -> CallSpans:
     }
 
 
-def _stored_manifest(folder: Path) -> Manifest | None:
-    if (folder / store.MANIFEST).exists():
-        return store.read_manifest(folder)
-    for name in store.CONTENTS:
-        if (folder / name).exists():
-            raise EdgeprobeError(
-                f"{folder} is no run folder, and a run would overwrite its {name}. "
-                "Choose another folder."
-            )
-    return None
-
-
 def _prepare(
     corpus: Corpus,
     checkpoint: Checkpoint,
@@ -66,6 +65,7 @@ def _prepare(
     folder: Path,
     stored: Manifest | None,
     relational: bool,
+    part: Part | None,
 ) -> tuple[Manifest, CallSpans]:
     """Render the calls and write all but the residuals, unless the folder holds another run."""
     model = checkpoint.describe(dtype, checkpoint.revision())
@@ -100,6 +100,9 @@ def _prepare(
             raise _mixing(folder, "tokenizer or rendering")
         manifest = stored.model_copy(update={"inputs": tuple(corpus.files)})
     else:
+        if part:
+            own = divide(calls, corpus.trajectories, part.of)[part.number - 1]
+            part = part.model_copy(update={"calls": len(own)})
         manifest = Manifest(
             software={name: version(name) for name in ("edgeprobe", "torch", "transformers")},
             model=model,
@@ -112,6 +115,7 @@ def _prepare(
             left_out=left_out,
             on_policy=rendering.on_policy,
             notes={**corpus.notes, **+rendering.notes},
+            part=part,
         )
     # The manifest goes first: it is what marks the folder as ours.
     store.write_manifest(folder, manifest)

@@ -29,11 +29,16 @@ def spellings(text: str) -> list[str]:
     return list(dict.fromkeys([text, *(spelt[1:-1] for spelt in quoted)]))
 
 
+def tokens_over(offsets: Ints, start: int, stop: int) -> tuple[int, int]:
+    """The range of tokens that cover a range of characters."""
+    return bisect_right(offsets[:, 1], start), bisect_left(offsets[:, 0], stop)
+
+
 def output_ranges(
     history: Sequence[Message],
     render: Callable[[Sequence[Message]], str],
     text: str,
-    offsets: Sequence[tuple[int, int]],
+    offsets: Ints,
     notes: Counter[str],
 ) -> Ints:
     """(calls in the history, 2) tokens of `text`, which is `render(history)`. Empty if unseen.
@@ -57,10 +62,7 @@ def output_ranges(
         if stop < 0 or number not in contents:
             break
         if stop > start:
-            ranges[number] = (
-                bisect_right(offsets, start, key=lambda span: span[1]),
-                bisect_left(offsets, stop, key=lambda span: span[0]),
-            )
+            ranges[number] = tokens_over(offsets, start, stop)
         start = stop + len(following)
     if any(content.strip() and not ranges[number].any() for number, content in contents.items()):
         notes["calling turns with an earlier output that is not found in their context"] += 1

@@ -1,6 +1,7 @@
 """Finding a Hugging Face model, naming it exactly, and loading it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,8 +39,8 @@ class Checkpoint:
         if self.commit:
             return self.commit
         files = [Path(self.name, "config.json"), *sorted(Path(self.name).glob("*.safetensors"))]
-        with _loading(self.name):
-            return "sha256:" + sha256("".join(map(file_sha256, files)).encode())
+        with _loading(self.name), ThreadPoolExecutor() as threads:
+            return "sha256:" + sha256("".join(threads.map(file_sha256, files)).encode())
 
     def describe(self, dtype: str, revision: str = "") -> ModelInfo:
         text = self.config.get_text_config()
@@ -77,10 +78,21 @@ class Checkpoint:
         return evaluating
 
 
-def find_checkpoint(name: str) -> Checkpoint:
+@dataclass(frozen=True)
+class TrainedWeights:
+    name: str
+    commit: str | None
+    dtype: str
+    device: str
+
+    def load(self) -> tuple[PreTrainedModel, Callable[[], str]]:
+        checkpoint = find_checkpoint(self.name, self.commit)
+        return checkpoint.load(self.device, self.dtype), checkpoint.revision
+
+
+def find_checkpoint(name: str, commit: str | None = None) -> Checkpoint:
     with _loading(name):
-        commit = None
-        if not Path(name).is_dir():
+        if not commit and not Path(name).is_dir():
             # The hub's cache keeps each file in a folder named after its commit.
             commit = Path(str(cached_file(name, "config.json"))).parent.name
         config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)

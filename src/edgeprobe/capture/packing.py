@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import safetensors.numpy
 
-from edgeprobe.capture.shards import CallSpans, flatten
+from edgeprobe.capture.calls import CallSpans, flatten
 from edgeprobe.capture.tree import Layout, Span, plan_branches
 from edgeprobe.store import LAYOUTS, SITES, Run
 
@@ -33,11 +33,9 @@ def pack_layouts(calls: CallSpans) -> bytes:
 
 
 def unpack(run: Run) -> CallSpans:
-    """The spans of a finished run."""
-    calls = {
-        int(call): tuple(Span(*run._span(k, site)) for site in SITES)
-        for k, call in enumerate(run.call_numbers)
-    }
+    """The spans of all calls within the context length, stored or not."""
+    numbers = np.setdiff1d(np.arange(run._manifest.calls), run._manifest.left_out).tolist()
+    calls = {call: tuple(Span(*run._span_of_call(call, s)) for s in SITES) for call in numbers}
     if checksum := run._manifest.layouts_sha256:
         stored = run._load(LAYOUTS, checksum)
         parts = iter(np.split(stored["ranges"], np.cumsum(stored["counts"])))

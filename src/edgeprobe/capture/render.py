@@ -1,6 +1,5 @@
 """Each call's context as tokens, with the three sites located in them."""
 
-from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,9 +13,9 @@ from edgeprobe.arrays import Ints
 from edgeprobe.capture.chat import Chat
 from edgeprobe.capture.choice import TemplateChoice
 from edgeprobe.capture.dialect import Dialect, learn_dialect
-from edgeprobe.capture.layout import output_ranges, spellings, value_ranges
+from edgeprobe.capture.layout import output_ranges, spellings, tokens_over, value_ranges
 from edgeprobe.capture.template import Template, Unrenderable, chosen_template
-from edgeprobe.capture.tree import Layout, Span
+from edgeprobe.capture.tree import Layout, Span, shared_length
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.files import sha256
 from edgeprobe.progress import progress
@@ -80,6 +79,7 @@ def _render(
     special = [t.content for t in template.tokenizer.added_tokens_decoder.values() if t.special]
     with progress("Rendering", len(trajectories)) as advance:
         for trajectory in trajectories:
+            first = len(spans)
             for turn, message in enumerate(trajectory.messages):
                 if any(token in message.content for token in special):
                     notes["messages that spell out a special token (read as that token)"] += 1
@@ -88,6 +88,7 @@ def _render(
                     own = _own_tokens(template, trajectory, turn, revision)
                     if own and tokens_sha256(spans[-1][1].tokens) == own.prompt_sha256:
                         seen_as_written += len(message.calls)
+            spans[first:] = _on_one_array(spans[first:])
             advance(1)
     rewritings = (Chat(t.messages, t.tools, template.accepts).adaptations for t in trajectories)
     adapted = dict.fromkeys(how for needed in rewritings for how in needed)
@@ -99,6 +100,17 @@ def _render(
         arguments=choice.arguments,
     )
     return Rendering(info, spans, notes, on_policy=0 < seen_as_written == len(spans))
+
+
+def _on_one_array(calls: list[tuple[Span, Span, Span]]) -> list[tuple[Span, Span, Span]]:
+    """Contexts that begin the last one become views of it, or memory would grow with the turns."""
+
+    def moved(span: Span) -> Span:
+        last, length = calls[-1][0].tokens, len(span.tokens)
+        is_prefix = shared_length(last, span.tokens) == length
+        return replace(span, tokens=last[:length]) if is_prefix else span
+
+    return [(moved(end), moved(decision), moved(written)) for end, decision, written in calls]
 
 
 def turn_spans(
@@ -195,8 +207,7 @@ def _replayed_spans(
             or not _is_written_in(call, text[mark:end])
         ):
             raise Unrenderable(f"it drops or alters the call to {call.name}")
-        first = bisect_right(offsets, mark, key=lambda span: span[1])
-        after = bisect_left(offsets, end, key=lambda span: span[0])
+        first, after = tokens_over(offsets, mark, end)
         if after == len(ids):
             raise Unrenderable(f"no token follows the call to {call.name}")
         written = _laid_out(template, Span(ids[:after], first), (*earlier, call), outputs)

@@ -1,46 +1,38 @@
 """Running a model over the calls that a folder still lacks, and storing them as they finish."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from transformers import PreTrainedModel
 
-from edgeprobe import store
-from edgeprobe.capture.stream import Read, ResidualStream
-from edgeprobe.capture.tree import Span
+from edgeprobe import checkpoints, store
+from edgeprobe.capture.calls import CallSpans, divide, flatten, sites_alone, with_relational_spans
+from edgeprobe.capture.plan import plan_passes
+from edgeprobe.capture.runner import Runner
+from edgeprobe.capture.stream import Read
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.probes.features import pool
 from edgeprobe.progress import log, progress
-from edgeprobe.store import SITES, Manifest, Tensors
+from edgeprobe.store import SITES, Manifest, Run, Tensors
 
-# A stop loses at most this much work, and the buffer never outgrows this size.
-SHARD_SECONDS = 10
 SHARD_BYTES = 64 << 20
 
-CallSpans = dict[int, tuple[Span, ...]]
 
-
-def fill(
-    folder: Path, manifest: Manifest, calls: CallSpans, load: Callable[[], PreTrainedModel]
-) -> None:
+def fill(folder: Path, manifest: Manifest, calls: CallSpans, runner: Runner) -> None:
     manifest = _without_damaged_shards(folder, manifest)
+    run, part = Run(folder, manifest), manifest.part
+    wanted = divide(calls, run.trajectories, part.of)[part.number - 1] if part else list(calls)
     done = {call for shard in manifest.shards for call in shard.calls}
     if done:
-        log.info("%s of %s calls are already stored in %s", len(done), len(calls), folder)
-    calls = with_relational_spans(calls) if manifest.layouts_sha256 else _sites_alone(calls)
-    if remaining := {call: spans for call, spans in calls.items() if call not in done}:
-        try:
-            _store_calls(folder, manifest, ResidualStream(load()), remaining)
-        except torch.OutOfMemoryError as error:
-            raise EdgeprobeError(
-                "The GPU ran out of memory. Free it or add GPUs, and start the same command "
-                "again: it goes on from what is stored."
-            ) from error
+        log.info("%s of %s calls are already stored in %s", len(done), len(wanted), folder)
+    if remaining := [call for call in wanted if call not in done]:
+        calls = with_relational_spans(calls) if manifest.layouts_sha256 else sites_alone(calls)
+        with _Writer(folder, manifest) as writer:
+            for call, reads in _read_calls(run, calls, remaining, runner):
+                writer.add(call, reads)
 
 
 def _without_damaged_shards(folder: Path, manifest: Manifest) -> Manifest:
@@ -53,64 +45,76 @@ def _without_damaged_shards(folder: Path, manifest: Manifest) -> Manifest:
     return manifest.model_copy(update={"shards": tuple(intact)})
 
 
-def with_relational_spans(calls: CallSpans) -> CallSpans:
-    """After each call's sites: its output, as the first later call sees it, and its arguments.
+def _read_calls(
+    run: Run, calls: CallSpans, wanted: list[int], runner: Runner
+) -> Iterator[tuple[int, list[Read]]]:
+    numbers, spans, dtype = list(calls), flatten(calls), run._manifest.model.dtype
+    each, places = len(spans) // len(numbers), {call: k for k, call in enumerate(numbers)}
 
-    Where no later call sees the output, the call itself stands in.
-    """
-    outputs, arguments = dict[int, Span](), dict[int, Span]()
-    for call, (*_, written) in reversed(calls.items()):
-        assert written.layout
-        rows, earlier = written.layout.rows, written.layout.outputs
-        arguments[call] = Span(written.tokens[: rows[-1] + 1], int(rows[0]))
-        outputs.setdefault(call, replace(written, layout=None))
-        for source, (first, after) in enumerate(earlier.tolist(), call - len(earlier)):
-            if after:
-                outputs[source] = Span(written.tokens[:after], first)
-    return {call: (*spans, outputs[call], arguments[call]) for call, spans in calls.items()}
+    def spans_of(share: list[int]) -> set[int]:
+        return {places[call] * each + k for call in share for k in range(each)}
 
-
-def _sites_alone(calls: CallSpans) -> CallSpans:
-    return {call: tuple(replace(s, layout=None) for s in spans) for call, spans in calls.items()}
-
-
-def flatten(calls: CallSpans) -> list[Span]:
-    return [span for spans in calls.values() for span in spans]
-
-
-def _store_calls(
-    folder: Path, manifest: Manifest, stream: ResidualStream, calls: CallSpans
-) -> None:
-    numbers, spans = list(calls), flatten(calls)
-    branches = stream.plan(spans)
-    total = sum(len(branch.tokens) - branch.shared for branch in branches)
-    if not stream.shares_prefixes:
+    plans = [plan_passes(spans, runner.pace).only(spans_of(wanted))]
+    if not runner.pace.shares:
         log.warning(
             "This model's cache cannot be branched, so each context gets a slower full pass"
         )
-    log.info("Capturing %s calls: %s tokens in %s", len(calls), f"{total:,}", manifest.model.dtype)
+    log.info("Capturing %s calls: %s tokens in %s", len(wanted), f"{plans[0].tokens:,}", dtype)
+    if (count := runner.task_count(plans[0].tokens)) > 1:
+        shares = divide({call: calls[call] for call in wanted}, run.trajectories, count)
+        plans = [plans[0].only(spans_of(share)) for share in shares if share]
 
-    each = len(spans) // len(numbers)
     partial: dict[int, dict[int, Read]] = {}
-    finished: dict[int, Tensors] = {}
-    size, last_write = 0, time.monotonic()
-    with progress("Capturing", total) as advance:
-        for index, read in stream.read(spans, branches, advance):
+    with progress("Capturing", sum(plan.tokens for plan in plans)) as advance:
+        for index, read in runner.read(plans, advance):
             call = numbers[index // each]
-            _check_finite(read.vectors, call, manifest.model.dtype)
+            _check_finite(read.vectors, call, dtype)
             partial.setdefault(call, {})[index % each] = read
-            if len(partial[call]) < each:
-                continue
-            finished[call] = tensors_of([read for _, read in sorted(partial.pop(call).items())])
-            size += sum(tensor.nbytes for tensor in finished[call].values())
-            if size >= SHARD_BYTES or time.monotonic() - last_write >= SHARD_SECONDS:
-                manifest = store.add_shard(folder, _with_heads(manifest, stream), finished)
-                finished, size, last_write = {}, 0, time.monotonic()
-    if finished:
-        store.add_shard(folder, _with_heads(manifest, stream), finished)
+            if len(partial[call]) == each:
+                yield call, [read for _, read in sorted(partial.pop(call).items())]
 
 
-def tensors_of(reads: Sequence[Read]) -> Tensors:
+class _Writer:
+    """Hashes and writes a shard while the model goes on. An error or Ctrl-C stores what is done."""
+
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._folder, self._manifest = folder, manifest
+        self._finished: dict[int, Tensors] = {}
+        self._size, self._last_write = 0, time.monotonic()
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def __enter__(self) -> "_Writer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._thread:
+            self._flush()
+            self._wait()
+
+    def add(self, call: int, reads: Sequence[Read]) -> None:
+        self._finished[call], self._heads = _tensors_of(reads), reads[len(SITES) - 1].heads
+        self._size += sum(tensor.nbytes for tensor in self._finished[call].values())
+        if self._size >= SHARD_BYTES or time.monotonic() - self._last_write >= checkpoints.SECONDS:
+            self._flush()
+
+    def _flush(self) -> None:
+        self._wait()
+        finished, self._finished = self._finished, {}
+        if finished:
+            self._writing = self._thread.submit(self._write, finished)
+        self._size, self._last_write = 0, time.monotonic()
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, finished: dict[int, Tensors]) -> None:
+        manifest = self._manifest.model_copy(update={"heads": self._heads})
+        self._manifest = store.add_shard(self._folder, manifest, finished)
+
+
+def _tensors_of(reads: Sequence[Read]) -> Tensors:
     """One call's rows of a shard, from its spans."""
     tensors: Tensors = {site: read.vectors[None] for site, read in zip(SITES, reads, strict=False)}
     if (attention := reads[len(SITES) - 1].attention) is not None:
@@ -118,10 +122,6 @@ def tensors_of(reads: Sequence[Read]) -> Tensors:
         for name, read in zip(store.POOLED_SPANS, reads[len(SITES) :], strict=True):
             tensors[name] = pool(read.vectors[None])
     return tensors
-
-
-def _with_heads(manifest: Manifest, stream: ResidualStream) -> Manifest:
-    return manifest.model_copy(update={"heads": stream.heads})
 
 
 def _check_finite(vectors: NDArray[np.float32], call: int, dtype: str) -> None:

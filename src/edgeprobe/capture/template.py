@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from transformers import PreTrainedTokenizerBase
 
 from edgeprobe.capture.chat import Accepts, Chat, Tools
 from edgeprobe.capture.choice import TemplateChoice
+from edgeprobe.capture.tokenising import Tokeniser
 from edgeprobe.errors import EdgeprobeError, first_line
 from edgeprobe.files import sha256
 from edgeprobe.trajectory import Message
@@ -82,13 +84,9 @@ class Template:
             raise Unrenderable(first_line(error)) from error
         return str(text)
 
-    def tokenise(self, text: str) -> tuple[NDArray[np.int32], list[tuple[int, int]]]:
-        """The ids, and the characters that each covers."""
-        # A template writes its own BOS token; the tokenizer must not add a second.
-        encoded = self.tokenizer(
-            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
-        )
-        return np.array(encoded["input_ids"], dtype=np.int32), encoded["offset_mapping"]
+    @cached_property
+    def tokenise(self) -> Tokeniser:
+        return Tokeniser(self.tokenizer)
 
     def prompt(self, messages: Sequence[Message], tools: Tools) -> NDArray[np.int32]:
         return self.tokenise(self.render(messages, tools, prompt=True))[0]

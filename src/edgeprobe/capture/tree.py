@@ -55,7 +55,6 @@ def plan_branches(spans: Sequence[Span], *, share: bool = True) -> tuple[list[Br
     homes = [0] * len(spans)
     # The branches that own the current path's tokens, root first.
     owners: list[Branch] = []
-    by_tokens = cmp_to_key(_compare)
     for index in sorted(range(len(spans)), key=lambda k: by_tokens(spans[k].tokens)):
         span = spans[index]
         shared = shared_length(branches[-1].tokens, span.tokens) if branches else 0
@@ -85,3 +84,7 @@ def _compare(a: NDArray[np.int32], b: NDArray[np.int32]) -> int:
     if shared == min(len(a), len(b)):
         return len(a) - len(b)
     return int(a[shared]) - int(b[shared])
+
+
+# Sorts contexts into the tree's depth-first order.
+by_tokens = cmp_to_key(_compare)

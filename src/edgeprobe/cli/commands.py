@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from edgeprobe import api, pipeline
+from edgeprobe import api, pipeline, store
 from edgeprobe import fetch as downloads
 from edgeprobe.agents import environments
 from edgeprobe.cli import printing
@@ -17,6 +17,7 @@ from edgeprobe.cli.options import (
     READING,
     SAMPLING,
     SETTINGS,
+    SHARD,
     STAGE,
     SUBJECT,
     Device,
@@ -27,11 +28,13 @@ from edgeprobe.cli.options import (
     Out,
     take_corpus,
     take_model,
+    take_part,
     take_template_arguments,
     with_flags,
 )
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.graphs.summary import summarise
+from edgeprobe.merge import merge_parts
 from edgeprobe.readers import Corpus
 from edgeprobe.results import read_results
 from edgeprobe.settings import Settings, choose_experiments
@@ -102,21 +105,36 @@ def convert(
 
 
 @app.command()
-@with_flags(READING, MODEL, PREVIEW, ANALYSIS)
+@with_flags(READING, MODEL, PREVIEW, ANALYSIS, SHARD)
 def run(logs: Logs, model: Model, out: RunFolder = None, **options: Any) -> None:
     """The main job: capture, analyze and report. Started again, it goes on from what is stored."""
+    if options["shard"] is not None:
+        capture(logs, model, out, **options)
+        return
+    del options["shard"]
     if folder := _folder_or_preview(logs, model, out, options):
         corpus, choice = take_corpus(logs, options), take_model(model, options)
         printing.summary(pipeline.run(corpus, choice, folder, **options), folder)
 
 
 @app.command()
-@with_flags(READING, MODEL, PREVIEW, ANALYSIS)
+@with_flags(READING, MODEL, PREVIEW, ANALYSIS, SHARD)
 def capture(logs: Logs, model: Model, out: RunFolder = None, **options: Any) -> None:
     """Store the residuals of every call, and stop."""
+    part = take_part(options)
     if folder := _folder_or_preview(logs, model, out, options):
-        pipeline.capture(take_corpus(logs, options), take_model(model, options), folder, **options)
-        printing.say(f"The residuals are stored in {folder}")
+        corpus, choice = take_corpus(logs, options), take_model(model, options)
+        stored = pipeline.capture(corpus, choice, folder, part=part, **options)
+        printing.say(f"The residuals are stored in {stored}")
+        if part:
+            printing.say(f"Once all {part.of} parts are there, `edgeprobe merge` joins them.")
+
+
+@app.command()
+def merge(folder: Folder) -> None:
+    """Check the parts that --shard wrote, and join them into one run."""
+    calls = len(merge_parts(folder).call_numbers)
+    printing.say(f"{folder} holds all {calls:,} calls, ready for `edgeprobe analyze`")
 
 
 def _folder_or_preview(
@@ -125,6 +143,7 @@ def _folder_or_preview(
     """The folder to run in. A dry run has none, and is done here."""
     is_dry, show = options.pop("dry_run"), options.pop("show")
     if is_dry or show is not None:
+        del options["scheduler"]
         corpus, choice = take_corpus(logs, options), take_model(model, options)
         twice = "random_init" in choose_experiments(options["only"], options["skip"])
         printing.preview(pipeline.dry_run(corpus, choice, show, **options), random_init=twice)
@@ -146,8 +165,10 @@ def report(folder: Folder) -> None:
     """Redraw the page, the figures and the tables from saved results."""
     from edgeprobe.report.job import write_report
 
-    write_report(folder)
-    printing.summary(read_results(folder), folder)
+    results = read_results(folder)
+    with store.writing(folder):
+        write_report(folder)
+    printing.summary(results, folder)
 
 
 @app.command()

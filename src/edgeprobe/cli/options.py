@@ -1,6 +1,7 @@
 """Arguments and flags that several commands share."""
 
 import inspect
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from edgeprobe.errors import EdgeprobeError
 from edgeprobe.readers import Corpus, formats, read_logs
 from edgeprobe.readers.json_text import parse_embedded
 from edgeprobe.settings import EXPERIMENTS, Settings
+from edgeprobe.store import Part
 from edgeprobe.trajectory import Sampling
 
 Logs = Annotated[list[Path], Argument(metavar="LOG...", help="Log files, or folders of them.")]
@@ -70,6 +72,10 @@ PREVIEW = _flags(
     dry_run=(bool, False, None, "Show what the run would be. Loads no weights, writes nothing."),
     show=(str | None, None, "ID", "A dry run that also prints this trajectory, sites marked."),
 )
+SHARD = _flags(
+    "Many machines",
+    shard=(str | None, None, "K/N", "Capture part K of N, from 1, and stop. `merge` joins them."),
+)
 STAGE = _flags(
     "Environment and servers",
     tasks=(Path | None, None, "FILE", "The task file of toolhop or taskbench."),
@@ -106,6 +112,10 @@ ANALYSIS: Flags = {
         only=(list[str], [], None, f"Run only these, of {', '.join(EXPERIMENTS)}."),
         skip=(list[str], [], None, "Leave these experiments out."),
     ),
+    **_flags(
+        "Many machines",
+        scheduler=(str | None, None, "ADDRESS", "Run the model on a Dask cluster's workers."),
+    ),
 }
 for _name, _default in Settings().model_dump().items():
     _kind, _text = SETTINGS[_name]
@@ -138,6 +148,17 @@ def take_corpus(logs: list[Path], options: dict[str, Any]) -> Corpus:
 def take_model(name: str, options: dict[str, Any]) -> ModelChoice:
     template = TemplateChoice(options.pop("chat_template"), take_template_arguments(options))
     return ModelChoice(name, options.pop("device"), options.pop("dtype"), template)
+
+
+def take_part(options: dict[str, Any]) -> Part | None:
+    if (text := options.pop("shard")) is None:
+        return None
+    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise EdgeprobeError(
+            f"--shard takes K/N, with K from 1 to N and N under 10,000, not {text!r}."
+        )
+    return Part(number=int(found[1]), of=int(found[2]))
 
 
 def take_template_arguments(options: dict[str, Any]) -> dict[str, Any]:

@@ -44,11 +44,11 @@ class Decoder:
         limit = model.context_length or np.inf
         spans = [call[-1] for call in sites if len(call[0].tokens) <= limit]
         self.notes["calls beyond the model's context length (left out)"] += len(sites) - len(spans)
-        for index, read in self._stream.read(spans, self._stream.plan(spans)) if spans else ():
+        for index, read in self._stream.read(self._stream.plan(spans)) if spans else ():
             layout = spans[index].layout
             assert layout
             assert read.attention is not None
-            if self._stream.heads != self.probe.card.heads:
+            if read.heads != self.probe.card.heads:
                 raise EdgeprobeError(
                     "This version of transformers shows other attention heads than the probe was "
                     "fitted on. Fit it again with `edgeprobe run`."

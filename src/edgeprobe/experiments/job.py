@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from edgeprobe import store
+from edgeprobe.checkpoints import Checkpoints
 from edgeprobe.devices import choose_device
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.experiments import (
@@ -26,10 +27,8 @@ from edgeprobe.experiments.estimates import attempt
 from edgeprobe.experiments.ledger import Ledger
 from edgeprobe.experiments.study import Study
 from edgeprobe.probes.linear import LinearProbe
-from edgeprobe.results import (
-    Results,
-    read_results,
-)
+from edgeprobe.progress import log
+from edgeprobe.results import Results, read_results
 from edgeprobe.settings import Settings, read_settings
 from edgeprobe.trajectory import Record
 
@@ -53,13 +52,16 @@ _RUNNERS: dict[str, Callable[[Study], Record]] = {
 }
 
 
-def analyze_run(folder: Path, settings: Settings, names: Sequence[str], device: str) -> Results:
-    study = open_study(folder, settings, device)
-    with store.writing(folder):
-        ledger = Ledger(study)
-        for name in names:
-            with ledger.entry(name):
-                ledger.results[name] = attempt(_RUNNERS[name], study).model_dump(mode="json")
+def analyze_study(study: Study, names: Sequence[str]) -> Results:
+    ledger, checkpoints = Ledger(study), study.probe.checkpoints
+    for name in names:
+        finished = checkpoints.key("experiment", ledger.analysis, name)
+        if finished in checkpoints and name in ledger.results:
+            log.info("Experiment: %s is already stored", name)
+            continue
+        with ledger.entry(name):
+            ledger.results[name] = attempt(_RUNNERS[name], study).model_dump(mode="json")
+        checkpoints.mark(finished)
     return ledger.results
 
 
@@ -70,11 +72,22 @@ def saved_settings(folder: Path) -> Settings:
     return read_settings(folder)
 
 
-def open_study(folder: Path, settings: Settings, device: str) -> Study:
+def open_study(
+    folder: Path,
+    settings: Settings,
+    device: str,
+    checkpoints: Checkpoints | None = None,
+    scheduler: str | None = None,
+) -> Study:
     run = store.open_run(folder)
+    if part := run._manifest.part:
+        raise EdgeprobeError(
+            f"{folder} is only part {part} of a run. Join the parts with `edgeprobe merge`."
+        )
     if not run.finished:
         raise EdgeprobeError(
             f"The capture in {folder} is unfinished ({len(run.call_numbers)} of "
             f"{run._manifest.calls} calls). Start the same `edgeprobe run` or `capture` again."
         )
-    return Study(run, settings, LinearProbe(settings.C, choose_device(device)), device)
+    probe = LinearProbe(settings.C, choose_device(device), checkpoints=checkpoints or Checkpoints())
+    return Study(run, settings, probe, device, scheduler)

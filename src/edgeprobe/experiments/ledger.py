@@ -33,9 +33,10 @@ class Ledger:
 
     def __init__(self, study: Study) -> None:
         self._study, self._folder, self._about = study, study.run.folder, _about(study)
+        self.analysis: str = self._about["analysis"]
         self.results = _earlier_results(self._folder, self._about)
         self._graphs = read_graphs(self._folder, self._about) or {"scores": {}}
-        self._graphs |= {"analysis": self._about["analysis"], "trajectories": _exhibits(study)}
+        self._graphs |= {"analysis": self.analysis, "trajectories": _exhibits(study)}
         for target in study.testable_targets:
             study.kept_scores[f"{target}/pooled"] = study.residual.scores(target).values
 

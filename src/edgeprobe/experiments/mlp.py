@@ -28,8 +28,10 @@ def run(study: Probing) -> MlpResult:
 
     def compare(reader: Reader) -> AgainstLinear:
         with progress("Training MLPs", len(folds)) as advance:
-            rows, device = as_matrix(reader.features), study.probe.device
-            bent = mlp_out_of_fold(rows, labels, groups, folds, settings.seed, device, advance)
+            rows, probe = as_matrix(reader.features), study.probe
+            bent = mlp_out_of_fold(
+                rows, labels, groups, folds, settings.seed, probe.device, probe.checkpoints, advance
+            )
         straight = study.probe.out_of_fold(reader.features, labels, folds)
         mlp, linear = (study.crossfit.bootstrap.auroc(labels, Scores(s)) for s in (bent, straight))
         return AgainstLinear(

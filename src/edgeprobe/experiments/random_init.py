@@ -31,7 +31,7 @@ def run(study: Study) -> RandomInitResult:
     from edgeprobe.capture.untrained import capture_untrained
 
     study.labels()
-    untrained = capture_untrained(study.run, study.settings.seed, study.device)
+    untrained = capture_untrained(study.run, study.settings.seed, study.device, study.scheduler)
     found = against_untrained(study, untrained.residuals(study.settings.site))
     return found.model_copy(update={"relational": attempt(_attention, study, untrained)})
 

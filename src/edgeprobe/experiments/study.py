@@ -18,8 +18,15 @@ from edgeprobe.store import Run
 
 
 class Study(Probing):
-    def __init__(self, run: Run, settings: Settings, probe: LinearProbe, device: str) -> None:
-        self.run, self.device = run, device
+    def __init__(
+        self,
+        run: Run,
+        settings: Settings,
+        probe: LinearProbe,
+        device: str,
+        scheduler: str | None = None,
+    ) -> None:
+        self.run, self.device, self.scheduler = run, device, scheduler
         self.graphs = [find_edges(t, settings.oracle, settings.id_keys) for t in run.trajectories]
         self.groups = assign_groups(run.trajectories, settings.group_by)
         self.residuals = run.residuals(settings.site)

@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from edgeprobe.arrays import Floats
 from edgeprobe.capture.cursor import Cursor, Patch, Tokens
 from edgeprobe.capture.tree import Span, shared_length
+from edgeprobe.probes.features import pool
+from edgeprobe.store import Tensors
 
 # A call that the model writes may be this much longer than the recorded one.
 _SPARE_TOKENS = 32
@@ -56,6 +58,7 @@ class Tracer:
         """`context` ends at the target's call-end token; its call begins at `start`."""
         self._cursor, self._stops, self._place = cursor, stops, place
         self._context, self._start, self._donor_call = context, start, donor_call
+        cursor.open(context[:place])
         cursor.run(context[:place], logits=0)
         reading = cursor.run(context, logits=0, read=[place, len(context) - 1])
         self.source: Floats = reading.residuals[0]
@@ -87,10 +90,32 @@ class Tracer:
         return choices
 
     def _write(self, patch: Patch | None) -> Tokens:
-        tokens = self._context[: self._start + 1]
-        while len(tokens) < len(self._context) + _SPARE_TOKENS:
-            token = int(self._cursor.run(tokens, patch=patch).logits.argmax())
-            tokens = np.r_[tokens, np.int32(token)]
-            if token in self._stops:
-                break
-        return tokens[self._start :]
+        opening, most = self._context[: self._start + 1], len(self._context) + _SPARE_TOKENS
+        return self._cursor.write(opening, most, self._stops, patch)[self._start :]
+
+
+def trace_donors(
+    tracer: Tracer, layers: Sequence[int], donors: Sequence[Floats], own_layer: int
+) -> Tensors:
+    """The clean pass, and then the donor's and the control's for each layer.
+
+    `self_patch` is the largest change when the call gets its own vector back at `own_layer`.
+    """
+    traces = [clean := tracer.clean]
+    for layer in layers:
+        # A donor with the very same vector, as at layer 0, needs no pass of its own.
+        patched = [
+            clean
+            if np.array_equal(vectors[layer], tracer.source[layer])
+            else tracer.patched(layer, vectors)
+            for vectors in donors
+        ]
+        traces += [*patched, clean][:2]
+    own = tracer.patched(own_layer, tracer.source)
+    changes = np.abs(own.target - clean.target).max(), abs(own.donor_nll - clean.donor_nll)
+    return {
+        "targets": pool(np.array([trace.target for trace in traces])),
+        "donor_nll": np.array([trace.donor_nll for trace in traces]),
+        "self_patch": np.array(max(changes), float),
+        **{f"call {k}": trace.call for k, trace in enumerate(traces)},
+    }

@@ -16,12 +16,13 @@ from edgeprobe.experiments.direct import FEWEST_GROUPS
 from edgeprobe.experiments.estimates import NotTestable, Untestable, attempt
 from edgeprobe.experiments.verdicts import Verdict
 from edgeprobe.graphs.oracles import find_edges
-from edgeprobe.interventions.forward import Trace, Tracer, locate
+from edgeprobe.interventions.forward import Tracer, locate, trace_donors
 from edgeprobe.interventions.pairs import MinimalPair, cast_pairs, differing_edges
 from edgeprobe.interventions.stock import Stock
 from edgeprobe.probes.features import layer_at, pool, pooled_layers
 from edgeprobe.progress import progress
 from edgeprobe.stats.dyadic import Mean, dyadic_mean
+from edgeprobe.store import Tensors
 from edgeprobe.trajectory import Message, Record, Trajectory
 
 FEWEST_PAIRS = 5
@@ -190,42 +191,35 @@ def _forward(
     if len(pairs) < FEWEST_PAIRS:
         raise Untestable(f"only {len(pairs)} source calls stand in their target's context")
 
-    traces: list[list[Trace]] = []
-    self_patch, stops = 0.0, stop_tokens(subject.dialect)
+    stops, checkpoints = stop_tokens(subject.dialect), stock.checkpoints
+
+    def trace(pair: MinimalPair, own_layer: int) -> Tensors:
+        target, theirs = (stock.span(rows[r, 1], "call-mean") for r in (pair.recipient, pair.donor))
+        context = stock.span(rows[pair.recipient, 1], "call-end").tokens
+        given = context, target.start, places[pair], theirs.tokens[theirs.start :]
+        donors = _donated(stock, pair)
+        return checkpoints.recall(
+            checkpoints.key("trace", *given, *donors, own_layer),
+            lambda: trace_donors(Tracer(subject.cursor, stops, *given), layers, donors, own_layer),
+        )
+
+    traces: list[Tensors] = []
     with progress("Patching", len(pairs)) as advance:
-        for pair in pairs:
-            target, theirs = (
-                stock.span(rows[r, 1], "call-mean") for r in (pair.recipient, pair.donor)
-            )
-            context = stock.span(rows[pair.recipient, 1], "call-end").tokens
-            donor_call = theirs.tokens[theirs.start :]
-            tracer = Tracer(subject.cursor, stops, context, target.start, places[pair], donor_call)
-            traces.append([clean := tracer.clean])
-            for layer in layers:
-                # A donor with the very same vector, as at layer 0, needs no pass of its own.
-                patched = [
-                    clean
-                    if np.array_equal(vectors[layer], tracer.source[layer])
-                    else tracer.patched(layer, vectors)
-                    for vectors in _donated(stock, pair)
-                ]
-                traces[-1] += [*patched, clean][:2]
-            own = tracer.patched(layers[len(traces) % len(layers)], tracer.source)
-            changes = np.abs(own.target - clean.target).max(), abs(own.donor_nll - clean.donor_nll)
-            self_patch = max(self_patch, *changes)
+        for number, pair in enumerate(pairs, 1):
+            traces.append(trace(pair, layers[number % len(layers)]))
             advance(1)
 
     # The source's half of the probe's input stays clean: only what reached the target counts.
     inputs = []
     for pair, found in zip(pairs, traces, strict=True):
-        halves = stock.residuals[rows[pair.recipient, :1]], np.array([t.target for t in found])
-        inputs.append(np.stack(np.broadcast_arrays(*map(pool, halves)), axis=1))
+        halves = pool(stock.residuals[rows[pair.recipient, :1]]), found["targets"]
+        inputs.append(np.stack(np.broadcast_arrays(*halves), axis=1))
     return Forward(
         pairs=len(pairs),
         tasks=len(np.unique(_tasks(stock, pairs))),
         layers=_shifts(stock, pairs, layers, inputs),
         behaviour=_behaviour(stock, subject, pairs, layers, traces),
-        self_patch=self_patch,
+        self_patch=max(float(found["self_patch"]) for found in traces),
     )
 
 
@@ -234,7 +228,7 @@ def _behaviour(
     subject: Subject,
     pairs: Sequence[MinimalPair],
     layers: Sequence[int],
-    traces: list[list[Trace]],
+    traces: list[Tensors],
 ) -> list[Behaviour]:
     syntax = None
     with suppress(Unrenderable):
@@ -256,10 +250,9 @@ def _behaviour(
         edges = find_edges(Trajectory(id="", messages=messages), oracle, stock.settings.id_keys)
         return bool(bool(edges) == stock.labels[pair.donor])
 
-    nll = np.array([[trace.donor_nll - found[0].donor_nll for trace in found] for found in traces])
-    moved = np.array(
-        [[not np.array_equal(t.call, found[0].call) for t in found] for found in traces]
-    )
+    nll = np.array([found["donor_nll"] - found["donor_nll"][0] for found in traces])
+    calls = [[found[f"call {k}"] for k in range(nll.shape[1])] for found in traces]
+    moved = np.array([[not np.array_equal(call, own[0]) for call in own] for own in calls])
     return [
         Behaviour(
             layer=layer,
@@ -268,9 +261,9 @@ def _behaviour(
             moved_toward_donor=None
             if syntax is None
             else sum(
-                has_donors_edge(pair, found[column].call, syntax)
-                and not has_donors_edge(pair, found[0].call, syntax)
-                for pair, found in zip(pairs, traces, strict=True)
+                has_donors_edge(pair, own[column], syntax)
+                and not has_donors_edge(pair, own[0], syntax)
+                for pair, own in zip(pairs, calls, strict=True)
             ),
             delta_nll=_mean(stock, pairs, nll[:, column]),
             delta_nll_control=_controlled(stock, pairs, nll[:, column + 1]),

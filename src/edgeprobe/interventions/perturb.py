@@ -11,6 +11,7 @@ from edgeprobe.agents.job import Stage, assemble
 from edgeprobe.agents.loop import Cast
 from edgeprobe.capture.job import capture_corpus
 from edgeprobe.capture.subject import Subject, find_subject
+from edgeprobe.checkpoints import Checkpoints
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.experiments.estimates import Untestable, attempt
 from edgeprobe.experiments.job import open_study, saved_settings
@@ -29,6 +30,7 @@ MODES = ("teacher_forced", "live")
 
 def perturb_run(
     folder: Path,
+    checkpoints: Checkpoints,
     *,
     stage: Stage | None,
     kinds: Iterable[str],
@@ -40,20 +42,19 @@ def perturb_run(
     chosen = _kinds(kinds)
     if limit is not None and limit < 1:
         raise EdgeprobeError("Nothing to perturb. Give a limit of 1 or more.")
-    study = open_study(folder, saved_settings(folder), device)
+    study = open_study(folder, saved_settings(folder), device, checkpoints)
     manifest = study.run._manifest
     subject = find_subject(manifest.model, manifest.template, model, chat_template, device)
     cast = _recast(study, subject, stage) if stage else None
-    with store.writing(folder):
-        ledger = Ledger(study)
-        with ledger.entry("counterfactual"):
-            found = attempt(_perturb, study, subject, cast, chosen, limit).model_dump(mode="json")
-            environment = cast.setup.environment if cast else None
-            found["options"] = {"live": environment, "kinds": ",".join(chosen), "limit": limit}
-            earlier = ledger.results.get("counterfactual", {})
-            modes = {m: earlier[m] for m in MODES if m in earlier} | {MODES[bool(cast)]: found}
-            is_testable = any(find(modes, mode) for mode in modes)
-            ledger.results["counterfactual"] = modes if is_testable else modes | found
+    ledger = Ledger(study)
+    with ledger.entry("counterfactual"):
+        found = attempt(_perturb, study, subject, cast, chosen, limit).model_dump(mode="json")
+        environment = cast.setup.environment if cast else None
+        found["options"] = {"live": environment, "kinds": ",".join(chosen), "limit": limit}
+        earlier = ledger.results.get("counterfactual", {})
+        modes = {m: earlier[m] for m in MODES if m in earlier} | {MODES[bool(cast)]: found}
+        is_testable = any(find(modes, mode) for mode in modes)
+        ledger.results["counterfactual"] = modes if is_testable else modes | found
     return ledger.results
 
 

@@ -12,11 +12,13 @@ from edgeprobe.arrays import Bools, Floats, Ints
 from edgeprobe.capture.cursor import Cursor, Patch, Tokens
 from edgeprobe.capture.dialect import Dialect
 from edgeprobe.capture.tree import shared_length
+from edgeprobe.checkpoints import Checkpoints
 from edgeprobe.experiments.estimates import Untestable
 from edgeprobe.experiments.verdicts import LEVEL, Verdict
 from edgeprobe.progress import progress
 from edgeprobe.shop.choices import Choice, choice_trio
 from edgeprobe.shop.environment import tool_schemas
+from edgeprobe.store import Tensors
 from edgeprobe.trajectory import Record
 
 SPANS = ("request", "source calls", "outputs", "outputs without ids", "decision")
@@ -25,7 +27,7 @@ _RANGES, _DRAWS_A_TASK = 4, 8
 
 # The model names its own right payment, its own other one, one of the donor's, or none of them.
 Outcome = Literal["stayed", "moved", "copied", "other"]
-_OUTCOMES: tuple[Outcome, ...] = ("stayed", "moved", "copied", "copied")
+_OUTCOMES: tuple[Outcome, ...] = ("stayed", "moved", "copied", "copied", "other")
 
 
 class Cell(Record):
@@ -67,18 +69,22 @@ class _Trial:
     spans: dict[str, Ints]
 
 
-def run(cursor: Cursor, dialect: Dialect, blocks: int, tasks: int, seed: int) -> Steering:
+def run(
+    cursor: Cursor, dialect: Dialect, blocks: int, tasks: int, seed: int, checkpoints: Checkpoints
+) -> Steering:
     ranges = [r.tolist() for r in np.array_split(np.arange(1, blocks + 1), _RANGES) if len(r)]
     cells = [(span, layers) for span in SPANS for layers in ranges]
     rng, notes = random.Random(f"steering/{seed}"), Counter[str]()
-    results: list[list[list[tuple[Outcome, float]]]] = []
+    results: list[Tensors] = []
     with progress("Steering", tasks) as advance:
         for _ in range(tasks * _DRAWS_A_TASK):
             # Each half of the tasks has both orders of the source.
             trial = _trial(dialect, choice_trio(rng, wanted=len(results) // 2 % 2))
             if trial is None:
                 notes["tasks whose three conversations differ in length"] += 1
-            elif (found := _patched(cursor, trial, cells)) is None:
+                continue
+            key = checkpoints.key("steering", *trial.contexts)
+            if not (found := checkpoints.recall(key, _patched, cursor, trial, cells)):
                 notes["tasks in which a clean choice is wrong"] += 1
             else:
                 results.append(found)
@@ -89,8 +95,8 @@ def run(cursor: Cursor, dialect: Dialect, blocks: int, tasks: int, seed: int) ->
         causes = "; ".join(f"{note}: {count}" for note, count in notes.items())
         raise Untestable(f"the model's clean choice is right in {len(results)} tasks ({causes})")
     # Both are (tasks, cells, donor and control).
-    outcomes = np.array([[[o for o, _ in cell] for cell in task] for task in results])
-    margins = np.array([[[m for _, m in cell] for cell in task] for task in results])
+    outcomes = np.array(_OUTCOMES)[np.array([task["choices"] for task in results])]
+    margins = np.array([task["margins"] for task in results])
     confirmed = confirm(outcomes == "moved", cells)
     return Steering(
         status="ok" if len(results) >= FEWEST_TASKS else "underpowered",
@@ -163,10 +169,9 @@ def _trial(dialect: Dialect, trio: tuple[Choice, Choice, Choice]) -> _Trial | No
     )
 
 
-def _patched(
-    cursor: Cursor, trial: _Trial, cells: list[tuple[str, list[int]]]
-) -> list[list[tuple[Outcome, float]]] | None:
-    """For each cell, what the donor and the control do. None unless all three choose rightly."""
+def _patched(cursor: Cursor, trial: _Trial, cells: list[tuple[str, list[int]]]) -> Tensors:
+    """For each cell, what the donor and the control do. Empty unless all three choose rightly."""
+    cursor.open(trial.contexts[0])
     first = int(trial.spans["request"][0])
     read = range(first, len(trial.contexts[0]))
     residuals: list[Floats] = []
@@ -174,19 +179,18 @@ def _patched(
     for context, answer in zip(trial.contexts, (trial.answers[0], *trial.answers[2:]), strict=True):
         reading = cursor.run(context, read=read)
         if int(reading.logits.argmax()) != answer:
-            return None
+            return {}
         residuals.append(reading.residuals)
         margins.append(
             float(reading.logits[0, trial.answers[1]] - reading.logits[0, trial.answers[0]])
         )
 
-    def effect(positions: Ints, layers: list[int], source: Floats) -> tuple[Outcome, float]:
+    def effect(positions: Ints, layers: list[int], source: Floats) -> tuple[int, float]:
         patch = Patch(positions, layers, source[positions - first][:, layers])
         logits = cursor.run(trial.contexts[0], patch=patch).logits[0]
-        outcome = dict(zip(trial.answers, _OUTCOMES, strict=True)).get(
-            int(logits.argmax()), "other"
-        )
-        return outcome, float(logits[trial.answers[1]] - logits[trial.answers[0]]) - margins[0]
+        chosen = int(logits.argmax())
+        choice = [*trial.answers, chosen].index(chosen)
+        return choice, float(logits[trial.answers[1]] - logits[trial.answers[0]]) - margins[0]
 
     # Late spans first: each then finds all that comes before it still clean in the cache.
     order = sorted(range(len(cells)), key=lambda k: -trial.spans[cells[k][0]][0])
@@ -194,7 +198,8 @@ def _patched(
         k: [effect(trial.spans[cells[k][0]], cells[k][1], source) for source in residuals[1:]]
         for k in order
     }
-    return [found[k] for k in range(len(cells))]
+    effects = np.array([found[k] for k in range(len(cells))])
+    return {"choices": effects[..., 0].astype(np.int64), "margins": effects[..., 1]}
 
 
 def confirm(moved: Bools, cells: list[tuple[str, list[int]]]) -> Confirmed:

@@ -24,6 +24,7 @@ class Stock:
     def __init__(self, runs: Sequence[Run], settings: Settings, probe: LinearProbe) -> None:
         _check_alike(runs)
         self.runs, self.settings, self._probe = runs, settings, probe
+        self.checkpoints = probe.checkpoints
         self.trajectories = [trajectory for run in runs for trajectory in run.trajectories]
         self.tools = [[step.call.name for step in t.steps()] for t in self.trajectories]
         self.graphs = [find_edges(t, settings.oracle, settings.id_keys) for t in self.trajectories]

@@ -2,16 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
-from edgeprobe.probes.features import ROUNDING, Features, is_constant
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+# Below so many multiplications, oneDNN's set-up costs more than it saves.
+_SMALL_PRODUCT = 1 << 21
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """On AMD processors, torch's own float32 product runs at half of oneDNN's speed."""
+    if not (_HAS_ONEDNN and a.is_cpu) or a.numel() * b.shape[1] < _SMALL_PRODUCT:
+        return a @ b
+    # oneDNN copies a first factor that is transposed, so that should be the smaller one.
+    if not a.is_contiguous() and a.numel() > 2 * b.numel():
+        return product(b.T.contiguous(), a.T).T.contiguous()
+    found: Tensor = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
+    return found
 
 
 @dataclass(frozen=True)
 class Design:
-    """Row r is the concatenation of `values[b][index[b][r]]`. The last block is the intercept."""
+    """Row r is the concatenation of `values[b][index[b][r]]`, and then a 1 for the intercept."""
 
     values: Sequence[Tensor]
     index: Sequence[Tensor]
@@ -20,87 +35,52 @@ class Design:
         return Design(self.values, [index[rows] for index in self.index])
 
     def logits(self, weights: Tensor) -> Tensor:
-        *parts, intercept = weights.split([values.shape[1] for values in self.values])
-        total: Tensor = intercept.repeat(len(self.index[-1]), 1)
-        for values, index, part in zip(self.values, self.index, parts, strict=False):
-            total += (values @ part).index_select(0, index)
-        return total
+        *parts, intercept = weights.split(self._widths)
+        table = torch.cat([*map(product, self.values, parts), intercept])
+        return embedding_bag(self._places, table, mode="sum")
 
     def gradient(self, errors: Tensor) -> Tensor:
         """The transpose of `logits`."""
-        parts = [self._pull_back(b, errors) for b in range(len(self.values) - 1)]
+        parts = [self._pull_back(b, errors) for b in range(len(self.values))]
         return torch.cat([*parts, errors.sum(0, keepdim=True)])
 
     def hessian(self, curvature: Tensor) -> Tensor:
         """Its lower triangle, which is all that a Cholesky factorisation reads."""
-        widths = [values.shape[1] for values in self.values]
-        hessian = curvature.new_zeros(sum(widths), sum(widths))
-        cells = [strip.split(widths, dim=1) for strip in hessian.split(widths)]
+        hessian = curvature.new_zeros(sum(self._widths), sum(self._widths))
+        cells = [strip.split(self._widths, dim=1) for strip in hessian.split(self._widths)]
         for a, (values, index) in enumerate(zip(self.values, self.index, strict=True)):
-            own = curvature.new_zeros(len(values)).index_add_(0, index, curvature)
-            cells[a][a].copy_(values.T @ (own[:, None] * values))
-            rows = curvature[:, None] * values[index] if a < len(widths) - 1 else curvature
-            for b in range(a + 1, len(widths)):
-                cells[b][a].copy_(self._pull_back(b, rows))
+            for b in range(a, len(self.values)):
+                rows, starts = self._bags[b]
+                mixed = embedding_bag(
+                    index[rows], values, starts, mode="sum", per_sample_weights=curvature[rows]
+                )
+                cells[b][a].copy_(product(self.values[b].T, mixed))
+        hessian[-1] = self.gradient(curvature[:, None])[:, 0]
         return hessian
 
-    def _pull_back(self, b: int, rows: Tensor) -> Tensor:
-        values = self.values[b]
-        return values.T @ rows.new_zeros(len(values), rows.shape[1]).index_add_(
-            0, self.index[b], rows
-        )
+    def _pull_back(self, b: int, errors: Tensor) -> Tensor:
+        rows, starts = self._bags[b]
+        return product(self.values[b].T, embedding_bag(rows, errors, starts, mode="sum"))
 
+    @cached_property
+    def _widths(self) -> list[int]:
+        return [*(values.shape[1] for values in self.values), 1]
 
-class Scaler:
-    """Standardises the features on any set of training rows."""
+    @cached_property
+    def _places(self) -> Tensor:
+        """(rows, blocks + 1): each row's places among all blocks' values, laid end to end."""
+        places, start = [], 0
+        for values, index in zip(self.values, self.index, strict=True):
+            places.append(index + start)
+            start += len(values)
+        return torch.stack([*places, torch.full_like(places[0], start)], dim=1)
 
-    def __init__(self, features: Features, C: float, device: torch.device) -> None:
-        self._C, self._device = C, device
-        self._rows = len(features[0].index)
-        self._blocks = [part for part in features if not is_constant(part.values)]
-        self._values = [
-            torch.tensor(b.values, dtype=torch.float64, device=device) for b in self._blocks
-        ]
-        self._squares = [values.square() for values in self._values]
-        self._index = [torch.tensor(b.index, dtype=torch.long, device=device) for b in self._blocks]
-
-    def width(self, *, compact: bool) -> int:
-        return 1 + sum(min(v.shape) if compact else v.shape[1] for v in self._values)
-
-    def variances(self, train: Tensor) -> Tensor:
-        """(features + 1, folds) for masks of shape (rows, folds). Zero means constant."""
-        parts = [self._moments(b, train)[1].T for b in range(len(self._blocks))]
-        return torch.cat([*parts, train.new_ones(1, train.shape[1], dtype=torch.float64)])
-
-    def design(self, train: Tensor, *, compact: bool) -> tuple[Design, Tensor]:
-        """The design as scaled on one mask, and each weight's penalty.
-
-        A penalised fit depends on a block only through its Gram matrix. So `compact` replaces a
-        block that is wider than long by that matrix's Cholesky factor.
-        """
-        values, penalties = [], []
-        for b, raw in enumerate(self._values):
-            mean, variance = self._moments(b, train[:, None])
-            scaled = (raw - mean) * torch.where(variance > 0, variance.rsqrt(), 0)
-            if compact and scaled.shape[1] > len(scaled):
-                gram = scaled @ scaled.T
-                gram.diagonal().mul_(1 + 1e-9).add_(1e-30)
-                scaled = torch.linalg.cholesky(gram)
-            values.append(scaled.float())
-            penalties += [1 / (self._blocks[b].unscaled_C or self._C)] * scaled.shape[1]
-        ones = torch.ones(1, 1, device=self._device)
-        zeros = torch.zeros(self._rows, dtype=torch.long, device=self._device)
-        penalty = torch.tensor([*penalties, 0], dtype=torch.float32, device=self._device)
-        return Design([*values, ones], [*self._index, zeros]), penalty[:, None]
-
-    def _moments(self, b: int, train: Tensor) -> tuple[Tensor, Tensor]:
-        values = self._values[b]
-        counts = values.new_zeros(len(values), train.shape[1])
-        counts.index_add_(0, self._index[b], train.double())
-        shares = (counts / counts.sum(0)).T
-        mean = shares @ values
-        variance = shares @ self._squares[b] - mean.square()
-        varies = variance > (ROUNDING * mean).square()
-        if self._blocks[b].unscaled_C:
-            return mean, varies.double()
-        return mean, variance * varies
+    @cached_property
+    def _bags(self) -> list[tuple[Tensor, Tensor]]:
+        """For each block, the rows in the order of their values, and where each value's begin."""
+        bags = []
+        for values, index in zip(self.values, self.index, strict=True):
+            ordered, rows = index.sort(stable=True)
+            every = torch.arange(len(values), device=index.device)
+            bags.append((rows, torch.searchsorted(ordered, every)))
+        return bags

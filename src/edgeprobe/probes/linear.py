@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,10 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from edgeprobe.arrays import Bools, Floats
-from edgeprobe.probes.design import Scaler
+from edgeprobe.checkpoints import Checkpoints
 from edgeprobe.probes.features import PAPER_C, Block, Features
 from edgeprobe.probes.folds import Fold
-from edgeprobe.probes.solver import Problems, balanced_weights, solve
+from edgeprobe.probes.scaling import Moments, Scaler
+from edgeprobe.probes.solver import Problems, Solver, balanced_weights
+from edgeprobe.store import Tensors
 
 UNCONVERGED = "fits that did not converge"
 ONE_CLASS = "fits whose training rows hold one class (they score every row 0)"
@@ -21,8 +24,8 @@ ONE_CLASS = "fits whose training rows hold one class (they score every row 0)"
 _TOLERANCE = 4e-3
 # A shared preconditioner overrates the curvature along what a fold holds out.
 _SHARED_TOLERANCE = 1e-3
-# Rows × columns of one batch, which bounds the memory.
-_CELLS = 1 << 22
+# Rows × columns of one batch bound the memory, but narrow products run far below full speed.
+_CELLS, _FEWEST_COLUMNS = 1 << 22, 256
 # A fold shares a design only if no feature's variance in it is this far below the design's.
 _LEAST_VARIANCE_RATIO = 0.05
 
@@ -32,6 +35,7 @@ class LinearProbe:
     C: float = PAPER_C
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     notes: Counter[str] = field(default_factory=Counter)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
 
     def out_of_fold(
         self,
@@ -58,91 +62,135 @@ class LinearProbe:
         scaler = Scaler(features, self.C, self.device)
         targets = torch.tensor(labels.reshape(len(labels), -1), device=self.device).float()
         train = torch.tensor(np.column_stack([fold.train for fold in folds]), device=self.device)
-        near = None
-        if len(folds) > 2:
-            near = self._fit(scaler, targets, train.any(1, keepdim=True), None)[:, 0]
-        found = {}
-        for batch in _batches(scaler, train, targets.shape[1]):
-            logits = self._fit(scaler, targets, train[:, batch], near).cpu().numpy()
-            for place, number in enumerate(batch):
-                found[number] = logits[folds[number].test, place].reshape(-1, *labels.shape[1:])
-            advance(len(batch))
         positives, rows = train.T.float() @ targets, train.sum(0)[:, None]
         self.notes[ONE_CLASS] += int(((positives == 0) | (positives == rows)).sum())
-        return [found[number] for number in range(len(folds))]
+        if scaler.is_empty:  # With balanced weights, the best lone intercept is exactly 0.
+            advance(len(folds))
+            return [np.zeros(labels[fold.test].shape, np.float32) for fold in folds]
+
+        fits = _Fits(scaler, targets, train)
+        found: Tensors = {}
+        blocks = (part for block in features for part in vars(block).values())
+        inputs = self.checkpoints.key(self.C, labels, *blocks, *(m for fold in folds for m in fold))
+
+        def fit(batch: list[int]) -> Tensors:
+            logits, unconverged = fits.of(batch)
+            every = logits.cpu().numpy()
+            tests = {str(k): every[folds[k].test, place] for place, k in enumerate(batch)}
+            return {**tests, UNCONVERGED: np.array(unconverged)}
+
+        for batch in _batches(fits):
+            found |= self.checkpoints.recall(self.checkpoints.key(inputs, batch), fit, batch)
+            self.notes[UNCONVERGED] += int(found[UNCONVERGED])
+            advance(len(batch))
+        return [found[str(k)].reshape(-1, *labels.shape[1:]) for k in range(len(folds))]
 
     @torch.inference_mode()
     def weights(self, features: Block, labels: Bools) -> tuple[Floats, float]:
         """The fit on all rows, as weights on the unscaled features and an intercept."""
         scaler = Scaler([features], self.C, self.device)
+        if scaler.is_empty:
+            return np.zeros(features.values.shape[1]), 0.0
         targets = torch.tensor(labels[:, None], device=self.device).float()
         every = torch.ones_like(targets, dtype=torch.bool)
-        design, penalty = scaler.design(every[:, 0], compact=False)
-        problems = Problems(
-            targets, balanced_weights(targets, every), penalty, torch.ones_like(penalty)
-        )
-        fitted, unconverged = solve(design, problems, None, _SHARED_TOLERANCE)
+        moments = scaler.moments(every)
+        design, penalty = scaler.design(moments, compact=False)
+        problems = Problems(targets, balanced_weights(targets, every), penalty)
+        fitted, unconverged = Solver(design, _SHARED_TOLERANCE).solve(problems, None)
         self.notes[UNCONVERGED] += unconverged
-        variances = scaler.variances(every)
-        raw = torch.where(variances > 0, fitted * variances.rsqrt(), 0)[:, 0].cpu().numpy()
-        weights = raw[:-1] if len(raw) > 1 else np.zeros(features.values.shape[1])
-        return weights, float(raw[-1] - (features.values @ weights)[features.index].mean())
+        raw = torch.where(moments.variance > 0, fitted[:-1] * moments.variance.rsqrt(), 0)
+        weights = raw[:, 0].cpu().numpy()
+        return weights, float(fitted[-1]) - (features.values @ weights)[features.index].mean()
 
-    def _fit(self, scaler: Scaler, labels: Tensor, train: Tensor, near: Tensor | None) -> Tensor:
-        """Logits of shape (rows, folds, label vectors)."""
-        folds, vectors = train.shape[1], labels.shape[1]
-        used = train.any(1)
-        design, penalty = scaler.design(used, compact=folds == 1)
-        if len(penalty) == 1:  # With balanced weights, the best lone intercept is exactly 0.
-            return labels.new_zeros(len(labels), folds, vectors)
-        ratios = torch.ones_like(penalty)
-        if folds > 1:
-            # Scaling a feature for a fold is the same as scaling its penalty.
-            ratios = _variance_ratios(scaler, train).float()
-        fitted = design.take(used)
-        logits = []
-        every = torch.arange(folds * vectors, device=self.device)
-        for columns in every.split(max(1, _CELLS // len(labels))):
+
+class _Fits:
+    """One set of features and label vectors, under the masks `train` of shape (rows, folds)."""
+
+    def __init__(self, scaler: Scaler, labels: Tensor, train: Tensor) -> None:
+        self.scaler, self.labels, self.train = scaler, labels, train
+        self._used = train.any(1, keepdim=True)
+        moments, folds = scaler.moments(torch.cat([train, self._used], 1)), train.shape[1]
+        self._moments, self._overall = moments.of(list(range(folds))), moments.of([folds])
+        self.most_columns = max(_CELLS // len(labels), _FEWEST_COLUMNS)
+
+    @cached_property
+    def ratios(self) -> Tensor:
+        """Each feature's variance in each fold over that in all the folds' rows, and then a 1."""
+        overall = self._overall.variance
+        ratios = torch.where(overall > 0, self._moments.variance / overall, 0).float()
+        return torch.cat([ratios, torch.ones_like(ratios[:1])])
+
+    def of(self, folds: list[int]) -> tuple[Tensor, int]:
+        """Logits of shape (rows, folds, label vectors), and how many fits did not converge."""
+        if len(folds) == 1:
+            return self._fit(self.train[:, folds], self._moments.of(folds), None, self._near)
+        return self._fit(self.train[:, folds], self._overall, self.ratios[:, folds], self._near)
+
+    @cached_property
+    def _near(self) -> Tensor | None:
+        if self.train.shape[1] <= 2:
+            return None
+        return self._fit(self._used, self._overall, None, None)[0][:, 0]
+
+    def _fit(
+        self, train: Tensor, scaling: Moments, ratios: Tensor | None, near: Tensor | None
+    ) -> tuple[Tensor, int]:
+        """Several folds share a design by `ratios`: to scale a feature is to scale its penalty."""
+        folds, vectors = train.shape[1], self.labels.shape[1]
+        if not scaling.variance.any():
+            return self.labels.new_zeros(len(train), folds, vectors), 0
+        design, penalty = self.scaler.design(scaling, compact=ratios is None)
+        used = train.any(1).nonzero()[:, 0]
+        solver = Solver(design.take(used), _TOLERANCE if ratios is None else _SHARED_TOLERANCE)
+        logits, unconverged = [], 0
+        every = torch.arange(folds * vectors, device=train.device)
+        for columns in every.tensor_split(-(-len(every) // self.most_columns)):
             fold, vector = columns // vectors, columns % vectors
-            targets, free = labels[used][:, vector], ratios[:, fold] > 0
-            problems = Problems(
-                labels=targets,
-                row_weights=balanced_weights(targets, train[used][:, fold]),
-                penalty=penalty * torch.where(free, ratios[:, fold], 1),
-                free=free.float(),
-            )
-            start = None if near is None else near[used][:, vector]
-            tolerance = _TOLERANCE if folds == 1 else _SHARED_TOLERANCE
-            weights, unconverged = solve(fitted, problems, start, tolerance)
-            self.notes[UNCONVERGED] += unconverged
+            targets = _cells(self.labels, used, vector)
+            if ratios is None:
+                problems = Problems(targets, balanced_weights(targets, train[used]), penalty)
+            else:
+                free = ratios[:, fold] > 0
+                problems = Problems(
+                    labels=targets,
+                    row_weights=balanced_weights(targets, _cells(train, used, fold)),
+                    penalty=penalty * torch.where(free, ratios[:, fold], 1),
+                    free=free.float(),
+                )
+            start = None if near is None else _cells(near, used, vector)
+            weights, left = solver.solve(problems, start)
+            unconverged += left
             # A fold with no varying feature scores exactly 0, not the rounding of its intercept.
-            weights[-1] *= weights[:-1].any(0)
+            if problems.free is not None:
+                weights[-1] *= problems.free[:-1].amax(0)
             logits.append(design.logits(weights))
-        return torch.cat(logits, dim=1).reshape(len(labels), folds, vectors)
+        return torch.cat(logits, dim=1).reshape(len(train), folds, vectors), unconverged
 
 
-def _variance_ratios(scaler: Scaler, train: Tensor) -> Tensor:
-    """Each feature's variance in each fold, over that in all the folds' rows."""
-    overall = scaler.variances(train.any(1, keepdim=True))
-    return torch.where(overall > 0, scaler.variances(train) / overall, 0)
+def _cells(matrix: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return matrix.index_select(0, rows).gather(1, columns.expand(len(rows), -1))
 
 
-def _batches(scaler: Scaler, train: Tensor, vectors: int) -> Iterator[list[int]]:
+def _batches(fits: _Fits) -> Iterator[list[int]]:
     """With few label vectors, folds share one design. With many, each fold earns its own."""
-    folds = train.shape[1]
-    wide, narrow = scaler.width(compact=False), scaler.width(compact=True)
+    (rows, folds), vectors = fits.train.shape, fits.labels.shape[1]
+    size = max(1, fits.most_columns // vectors)
 
-    def operations(width: int, steps: int) -> int:
-        return steps * vectors * (4 * width**2 + 200 * len(train))
+    def operations(*, compact: bool, steps: int, sharing: int) -> float:
+        """Of one fold, roughly."""
+        shapes = fits.scaler.shapes(compact=compact)
+        width, cells = sum(w for _, w in shapes), sum(n * w for n, w in shapes)
+        set_up = 5e8 + 4 * width**3 + 2 * width * cells
+        # A product with few columns takes as long as reading the matrix does.
+        columns = max(vectors, 12 / sharing)
+        return set_up / sharing + steps * (
+            columns * (2 * width**2 + 4 * cells) + vectors * 400 * rows
+        )
 
-    # Rough costs of a fold: its own set-up and few steps, or a share in one set-up and more steps.
-    alone = 5e8 + 2 * narrow**3 + operations(narrow, 10)
-    together = 2 * wide**3 / folds + operations(wide, 20)
+    together = operations(compact=False, steps=20, sharing=min(size, folds))
     sharing = []
-    if together < alone:
-        ratios = _variance_ratios(scaler, train)
-        usual = ((ratios == 0) | (ratios > _LEAST_VARIANCE_RATIO)).all(0)
+    if together < operations(compact=True, steps=10, sharing=1):
+        usual = ((fits.ratios == 0) | (fits.ratios > _LEAST_VARIANCE_RATIO)).all(0)
         sharing = usual.nonzero()[:, 0].tolist()
-    size = max(1, _CELLS // (len(train) * vectors))
     yield from (sharing[start : start + size] for start in range(0, len(sharing), size))
     yield from ([fold] for fold in range(folds) if fold not in sharing)

@@ -9,9 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from edgeprobe.arrays import Bools, Floats, Ints
+from edgeprobe.checkpoints import Checkpoints
 from edgeprobe.probes.features import standardised
 from edgeprobe.probes.folds import Fold, assign_folds
 from edgeprobe.probes.solver import balanced_weights
+from edgeprobe.store import Tensors
 
 _HIDDEN, _DROPOUT, _LEARNING_RATE = (1024, 256), 0.2, 1e-4
 _BATCH, _MOST_EPOCHS, _PATIENCE = 128, 60, 5
@@ -28,21 +30,26 @@ def mlp_out_of_fold(
     folds: Sequence[Fold],
     seed: int,
     device: torch.device,
+    checkpoints: Checkpoints,
     advance: Callable[[int], None] = lambda folds: None,
 ) -> Floats:
-    logits = np.zeros(len(labels))
-    for train, test in folds:
+    def fit(train: Bools, test: Bools) -> Tensors:
         inputs = torch.tensor(standardised(rows, rows[train]), device=device)
         known, unknown = (inputs[torch.tensor(mask)] for mask in (train, test))
-        if known.any():
-            targets = torch.tensor(labels[train], dtype=torch.float32, device=device)
-            stopping = torch.tensor(
-                assign_folds(groups[train], _STOPPING_PARTS) == 1, device=device
-            )
-            with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-                torch.manual_seed(seed)
-                network = _train(known, targets, stopping)
-            logits[test] = network(unknown)[:, 0].detach().cpu().numpy()
+        if not known.any():
+            return {"logits": np.zeros(len(unknown))}
+        targets = torch.tensor(labels[train], dtype=torch.float32, device=device)
+        stopping = torch.tensor(assign_folds(groups[train], _STOPPING_PARTS) == 1, device=device)
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            torch.manual_seed(seed)
+            network = _train(known, targets, stopping)
+        return {"logits": network(unknown)[:, 0].detach().cpu().numpy()}
+
+    logits, problem = np.zeros(len(labels)), checkpoints.key("mlp", rows, labels, groups, seed)
+    for fold in folds:
+        logits[fold.test] = checkpoints.recall(checkpoints.key(problem, *fold), fit, *fold)[
+            "logits"
+        ]
         advance(1)
     return logits
 

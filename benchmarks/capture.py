@@ -1,0 +1,102 @@
+"""Capture beside plain transformers, nnsight and TransformerLens, with the vectors compared.
+
+    python benchmarks/capture.py LOG [--tools FILE] [--limit N] [--nnsight PYTHON] [--lens PYTHON]
+
+Each PYTHON is that of an environment which has the peer. edgeprobe is timed from the trajectories
+to the stored folder, with loading the model. A peer is given a loaded model and finished tokens,
+which end at the last wanted one.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from peers import hooked
+from workload import matrix_rate, operations, peer_passes, relative_error
+
+from edgeprobe import open_run, store
+from edgeprobe.capture.calls import flatten
+from edgeprobe.capture.choice import ModelChoice
+from edgeprobe.capture.job import capture_corpus
+from edgeprobe.capture.packing import unpack
+from edgeprobe.capture.tree import plan_branches
+from edgeprobe.readers import Corpus, read_logs
+from edgeprobe.shop import shop_corpus
+
+# The mean relative error that rounding explains.
+ROUNDING = {"float32": 1e-4, "bfloat16": 0.05}
+
+
+def ours(corpus, name, folder, relational):
+    started = time.perf_counter()
+    capture_corpus(corpus, ModelChoice(name, "cpu"), folder, relational=relational)
+    seconds, run = time.perf_counter() - started, open_run(folder)
+    vectors = np.stack([run.residuals(site) for site in store.SITES], axis=1)
+    return seconds, vectors.reshape(-1, *vectors.shape[2:])
+
+
+def theirs(python, peer, name, dtype, home):
+    command = [python, "-m", "peers", peer, name, dtype, home / "passes.json", home / "out.npy"]
+    said = subprocess.check_output(command, cwd=Path(__file__).parent, text=True)
+    timing = json.loads(said.splitlines()[-1])
+    assert timing["threads"] == torch.get_num_threads()
+    return timing["seconds"], np.load(home / "out.npy")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logs", nargs="+")
+    parser.add_argument("--tools")
+    parser.add_argument("--limit", type=int)
+    parser.add_argument("--model", default="ibm-granite/granite-4.0-350m")
+    parser.add_argument("--nnsight", type=Path, metavar="PYTHON")
+    parser.add_argument("--lens", type=Path, metavar="PYTHON")
+    options = parser.parse_args()
+    corpus, name = read_logs(options.logs, tools=options.tools, limit=options.limit), options.model
+    peers = {
+        "transformers with hooks": (Path(sys.executable), "hooked"),
+        "nnsight": (options.nnsight, "traced"),
+        "TransformerLens": (options.lens, "bridged"),
+    }
+    with tempfile.TemporaryDirectory() as temporary:
+        home = Path(temporary)
+        ours(Corpus(shop_corpus(1)), name, home / "warm", True)
+        found = {
+            "edgeprobe": ours(corpus, name, home / "alone", False),
+            "edgeprobe, with attention": ours(corpus, name, home / "run", True),
+        }
+        run = open_run(home / "run")
+        dtype, passes = run._manifest.model.dtype, peer_passes(run)
+        pieces = [(b.shared, len(b.tokens)) for b in plan_branches(flatten(unpack(run)))[0]]
+        (home / "passes.json").write_text(json.dumps(passes))
+        for label, (python, peer) in peers.items():
+            if python:
+                found[label] = theirs(python.absolute(), peer, name, dtype, home)
+
+    exact_model, (ids, reads) = hooked.load(name, "float32"), passes[0]
+    exact, sites = hooked.read(exact_model, ids, reads).numpy(), [site for site, _, _ in reads]
+    rate = matrix_rate("cpu", getattr(torch, dtype), 2048)
+    print(f"{name} in {dtype}, {torch.get_num_threads()} threads, {rate / 1e9:.0f} GFLOP/s")
+    fastest = min(seconds for label, (seconds, _) in found.items() if label in peers)
+    plain = found["transformers with hooks"][1]
+    for label, (seconds, vectors) in found.items():
+        ran = [(0, len(ids)) for ids, _ in passes] if label in peers else pieces
+        print(
+            f"{label}: {sum(b - a for a, b in ran):,} tokens, {seconds:.1f} s, "
+            f"{fastest / seconds:.2f}× the fastest peer's speed, "
+            f"{operations(exact_model, ran) / seconds / rate:.0%} of the matrix rate; off by "
+            f"{relative_error(vectors, plain):.4f} from the hooks, and by "
+            f"{relative_error(vectors[sites], exact):.4f} from float32 on one trajectory"
+        )
+    if any(relative_error(vectors, plain) > ROUNDING[dtype] for _, vectors in found.values()):
+        sys.exit("The vectors differ by more than rounding.")
+
+
+if __name__ == "__main__":
+    main()

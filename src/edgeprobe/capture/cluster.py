@@ -1,0 +1,139 @@
+"""A capture on a Dask cluster. Workers only compute, so they need not see the run folder."""
+
+import gc
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from edgeprobe.capture.plan import Pace, Plan
+from edgeprobe.capture.runner import Local, Machines, ThisMachine, Weights
+from edgeprobe.capture.stream import Read
+from edgeprobe.errors import EdgeprobeError, first_line
+from edgeprobe.progress import log
+
+# A lost worker costs one task, and each task runs up to two passes that its neighbours run too.
+_PASSES_A_TASK = 16
+_FEWEST_TASKS_A_WORKER, _MOST_TASKS = 3, 2000
+
+
+@contextmanager
+def open_machines(scheduler: str | None) -> Iterator[Machines]:
+    if scheduler is None:
+        yield ThisMachine()
+        return
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise EdgeprobeError("--scheduler needs Dask. Install edgeprobe's extra `dask`.") from error
+    try:
+        client = Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise EdgeprobeError(
+            f"Cannot reach the Dask scheduler {scheduler}: {first_line(error).rstrip('.')}. "
+            "Give the address that `dask scheduler` printed."
+        ) from error
+    with client:
+        if not client.nthreads():
+            log.info("Waiting for a worker to join %s", scheduler)
+        try:
+            yield _Cluster(client)
+        except (KilledWorker, CancelledError) as error:
+            raise EdgeprobeError(
+                f"The cluster at {scheduler} lost its scheduler, or several workers on one task. "
+                "See their logs, and start the same command again: it goes on from what is stored."
+            ) from error
+
+
+@dataclass(frozen=True)
+class _Cluster:
+    client: Any
+
+    def dtype(self, name: str, device: str) -> str:
+        return str(self.client.submit(ThisMachine().dtype, name, device, pure=False).result())
+
+    def runner(self, weights: Weights, revision: str | None = None) -> "_Workers":
+        return _Workers(self.client, _Job(weights, repr(weights)), revision)
+
+
+@dataclass(frozen=True)
+class _Job:
+    weights: Weights
+    model_key: str
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class _Workers:
+    def __init__(self, client: Any, job: _Job, revision: str | None) -> None:
+        self._client, self._job, self._revision = client, job, revision
+
+    @property
+    def pace(self) -> Pace:
+        return self._described[0]
+
+    @property
+    def revision(self) -> str:
+        return self._revision or self._described[1]
+
+    def task_count(self, tokens: int) -> int:
+        by_size = tokens // (_PASSES_A_TASK * self.pace.chunk_tokens)
+        return min(max(by_size, _FEWEST_TASKS_A_WORKER * len(self._client.nthreads())), _MOST_TASKS)
+
+    def read(
+        self, plans: Sequence[Plan], advance: Callable[[int], None]
+    ) -> Iterator[tuple[int, Read]]:
+        from distributed import as_completed
+
+        task = partial(_read, self._job, self.revision, self.pace)
+        futures = self._client.map(task, plans, key="capture", pure=False)
+        sizes = {future.key: plan.tokens for future, plan in zip(futures, plans, strict=True)}
+        for future in as_completed(futures, loop=self._client.loop):
+            yield from future.result()
+            future.release()
+            advance(sizes[future.key])
+
+    @cached_property
+    def _described(self) -> tuple[Pace, str]:
+        found: tuple[Pace, str] = self._client.submit(_describe, self._job, pure=False).result()
+        return found
+
+
+class _Held:
+    """A worker's one model, with its cache. Its threads take turns."""
+
+    lock = threading.Lock()
+    job: _Job | None = None
+    runner: Local | None = None
+
+    @classmethod
+    def take_up(cls, job: _Job) -> Local:
+        if not (cls.job and cls.runner) or cls.job.model_key != job.model_key:
+            cls.runner = Local(job.weights)
+            gc.collect()
+        elif cls.job.id != job.id:
+            # The same tokens were run in other passes, with other rounding.
+            cls.runner.stream.forget()
+        cls.job = job
+        return cls.runner
+
+
+def _describe(job: _Job) -> tuple[Pace, str]:
+    with _Held.lock:
+        runner = _Held.take_up(job)
+        return runner.pace, runner.revision
+
+
+def _read(job: _Job, revision: str, pace: Pace, plan: Plan) -> list[tuple[int, Read]]:
+    with _Held.lock:
+        runner = _Held.take_up(job)
+        own = runner.revision, runner.pace.shares, runner.pace.batches
+        if own != (revision, pace.shares, pace.batches):
+            raise EdgeprobeError(
+                f"A worker's model is not the run's ({runner.revision} against {revision}), or "
+                "runs in another way. Give every worker the same model files and packages."
+            )
+        return list(runner.stream.read(plan))
