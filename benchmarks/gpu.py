@@ -2,7 +2,7 @@
 
     python benchmarks/gpu.py [--run DIR]
 
-It needs 80 GB. `--run` adds the tokens of a run folder, beside plain transformers with hooks.
+It keeps within 80 GB. `--run` adds a run folder's tokens, beside plain transformers with hooks.
 """
 
 import argparse
@@ -13,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from architectures import CONFIGS, calls_throughout
 from peers import hooked
 from solver import problem
-from transformers import AutoModelForCausalLM, Qwen3Config
+from transformers import AutoModelForCausalLM
 from workload import matrix_rate, operations, peer_passes, relative_error
 
 from edgeprobe import cross_validate, open_run, store
@@ -25,20 +26,7 @@ from edgeprobe.capture.plan import plan_passes
 from edgeprobe.capture.runner import Local
 from edgeprobe.capture.shards import fill
 from edgeprobe.capture.stream import ResidualStream
-from edgeprobe.capture.tree import Layout, Span
 from edgeprobe.interventions.forward import Tracer, trace_donors
-
-QWEN3_32B = {
-    "hidden_size": 5120,
-    "intermediate_size": 25600,
-    "num_hidden_layers": 64,
-    "num_attention_heads": 64,
-    "num_key_value_heads": 8,
-    "head_dim": 128,
-    "vocab_size": 151936,
-    "max_position_embeddings": 40960,
-    "rope_parameters": {"rope_type": "default", "rope_theta": 1e6},
-}
 
 
 def measured(work):
@@ -57,16 +45,8 @@ def measured(work):
 
 
 def long_context(model, length, rate):
-    """A call every 500 tokens, each with 16 tokens of values and an output of 300."""
-    tokens = np.random.default_rng(0).integers(100_000, size=length, dtype=np.int32)
-    ends = np.arange(500, length + 1, 500)
-    outputs = np.column_stack([ends, ends + 300])
-    spans = [
-        Span(tokens[:end], end - 40, Layout(np.array([[end - 20, end - 4]]), outputs[:k]))
-        for k, end in enumerate(ends)
-    ]
     stream = ResidualStream(model)
-    plan = plan_passes(spans, stream.pace)
+    plan = plan_passes(calls_throughout(length), stream.pace)
     _, seconds, text = measured(lambda: sum(1 for _ in stream.read(plan)))
     share = operations(model, [(0, length)]) / seconds / rate
     print(f"capture of {length:,} tokens: {text}, {share:.0%} of the matrix rate")
@@ -121,6 +101,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--run", help="a run folder, whose tokens are captured again")
     options = parser.parse_args()
+    memory = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(min(1.0, 80e9 / memory))
     rate = matrix_rate("cuda", torch.bfloat16, 8192)
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}: {rate / 1e12:.0f} TFLOP/s")
 
@@ -130,7 +112,7 @@ def main():
 
     torch.manual_seed(0)
     with torch.device("cuda"):
-        model = AutoModelForCausalLM.from_config(Qwen3Config(**QWEN3_32B), dtype="bfloat16").eval()
+        model = AutoModelForCausalLM.from_config(CONFIGS["Qwen3-32B"], dtype="bfloat16").eval()
     print(f"{model.num_parameters():,} parameters")
     for length in (8000, 32_000):
         long_context(model, length, rate)

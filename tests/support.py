@@ -12,6 +12,7 @@ import pytest
 
 from edgeprobe import store
 from edgeprobe.experiments.job import open_study
+from edgeprobe.files import sha256
 from edgeprobe.settings import Settings
 from edgeprobe.shop import shop_corpus
 from edgeprobe.trajectory import Call, Message, Trajectory, to_json_lines
@@ -143,7 +144,7 @@ def write_run(folder, trajectories, residuals, model="synthetic", gaze=None):
         },
         template={"sha256": "", "call_format": "native", "adaptations": []},
         inputs=[],
-        trajectories_sha256=store.sha256(data),
+        trajectories_sha256=sha256(data),
         tokens_sha256="",
         calls=calls,
         left_out=[],

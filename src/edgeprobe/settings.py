@@ -11,10 +11,10 @@ from edgeprobe import store
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.files import write_atomically
 from edgeprobe.graphs.oracles import ID_KEYS
-from edgeprobe.probes.features import PAPER_C
 from edgeprobe.store import Site
 from edgeprobe.trajectory import Record
 
+PAPER_C = 0.01
 # In the order that they run: the headline first, the one that needs a model last.
 EXPERIMENTS = (
     "direct", "transitive", "position", "scaffold", "surface", "random_label", "relational",

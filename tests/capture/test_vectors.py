@@ -13,7 +13,7 @@ from transformers import AutoTokenizer
 from edgeprobe import cross_validate
 from edgeprobe.capture.packing import unpack
 from edgeprobe.experiments.job import open_study
-from edgeprobe.probes.features import pool
+from edgeprobe.pooling import pool
 from edgeprobe.settings import Settings
 from edgeprobe.shop import shop_corpus
 

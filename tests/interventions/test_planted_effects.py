@@ -12,6 +12,7 @@ from edgeprobe.graphs.oracles import find_edges
 from edgeprobe.interventions import counterfactual, patching, steering, variants
 from edgeprobe.interventions.forward import locate
 from edgeprobe.interventions.pairs import cast_pairs, differing_edges
+from edgeprobe.interventions.shifts import feature_level
 from edgeprobe.interventions.stock import Stock
 from edgeprobe.probes.linear import LinearProbe
 from edgeprobe.readers import read_logs
@@ -58,7 +59,7 @@ def test_a_feature_patch_moves_only_at_the_planted_layer_and_beyond_the_control(
     assert all(
         stock.labels[p.control] == stock.labels[p.recipient] != stock.labels[p.donor] for p in pairs
     )
-    shifts = {shift.layer: shift for shift in patching.feature_level(stock, pairs)}
+    shifts = {shift.layer: shift for shift in feature_level(stock, pairs)}
     assert (shifts[0].donor.mean, shifts[0].donor.ci) == (0, (0, 0))
     assert shifts[3].share_toward_donor == 1
     assert shifts[3].beyond_control.ci[0] > 5 * abs(shifts[2].donor.mean)
@@ -68,7 +69,7 @@ def test_a_feature_patch_moves_only_at_the_planted_layer_and_beyond_the_control(
 def test_the_probe_has_seen_neither_donor_nor_recipient(tmp_path):
     """Wide noise can be learnt by heart, so a probe that had would follow every donor."""
     stock, pairs = stock_of(tmp_path, two_call_corpus(24), noise(48, width=400))
-    shares = [shift.share_toward_donor for shift in patching.feature_level(stock, pairs[::2])]
+    shares = [shift.share_toward_donor for shift in feature_level(stock, pairs[::2])]
     assert 0.3 < np.mean(shares) < 0.7
 
 

@@ -6,9 +6,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from edgeprobe import cross_validate
+from edgeprobe.pooling import pooled_layers
 from edgeprobe.probes import linear, solver
 from edgeprobe.probes.crossfit import CrossFit
-from edgeprobe.probes.features import Block, as_matrix, block, pair_features, pooled_layers
+from edgeprobe.probes.features import Block, as_matrix, block, pair_features
 from edgeprobe.probes.folds import assign_folds, leave_out
 from edgeprobe.probes.linear import LinearProbe
 from edgeprobe.settings import Settings

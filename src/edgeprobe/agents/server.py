@@ -31,9 +31,7 @@ class ServerPolicy:
         try:
             import openai
         except ImportError as error:
-            raise EdgeprobeError(
-                "--server needs the OpenAI client: pip install 'edgeprobe[server]'"
-            ) from error
+            raise EdgeprobeError("--server needs the OpenAI client: pip install openai") from error
         if not url.startswith(("http://", "https://")):
             raise EdgeprobeError(
                 f"--server takes a URL such as http://127.0.0.1:8000/v1, not {url}."

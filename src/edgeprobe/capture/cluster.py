@@ -29,7 +29,7 @@ def open_machines(scheduler: str | None) -> Iterator[Machines]:
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
-        raise EdgeprobeError("--scheduler needs Dask. Install edgeprobe's extra `dask`.") from error
+        raise EdgeprobeError("--scheduler needs Dask: pip install distributed") from error
     try:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:

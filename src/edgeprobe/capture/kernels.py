@@ -23,7 +23,7 @@ _LARGEST_SCORE = 48
 def attend(query: Tensor, key: Tensor, value: Tensor, scaling: float | None) -> Tensor:
     _, heads, length, width = query.shape
     scale, past = scaling or width**-0.5, key.shape[2] - length
-    if query.is_cuda and width % 8 == 0 and _has_flash(query, key, value):
+    if _has_flash(query, key, value):
         # Unlike its public wrapper, this kernel aligns the causal mask with the last key.
         flash = torch.ops.aten._scaled_dot_product_flash_attention
         mixed: Tensor = flash(query, key, value, is_causal=True, scale=scale)[0]
@@ -44,6 +44,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, scaling: float | None) -> 
 
 
 def _has_flash(query: Tensor, key: Tensor, value: Tensor) -> bool:
+    if not query.is_cuda or query.shape[-1] % 8:
+        return False
     return cuda.can_use_flash_attention(cuda.SDPAParams(query, key, value, None, 0.0, False, True))
 
 

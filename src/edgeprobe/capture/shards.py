@@ -14,7 +14,7 @@ from edgeprobe.capture.plan import plan_passes
 from edgeprobe.capture.runner import Runner
 from edgeprobe.capture.stream import Read
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.probes.features import pool
+from edgeprobe.pooling import pool
 from edgeprobe.progress import log, progress
 from edgeprobe.store import SITES, Manifest, Run, Tensors
 

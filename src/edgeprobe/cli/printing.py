@@ -85,14 +85,13 @@ def rollout(found: Results, out: Path) -> None:
 
 
 def interventions(results: Results, folder: Path, *keys: str) -> None:
-    from edgeprobe.report import details
-    from edgeprobe.report import interventions as tables
+    from edgeprobe.report import counterfactual, details, patching, steering
 
     shown = {key: results[key] for key in keys if key in results}
     for found in (
-        *tables.counterfactual_tables(shown),
-        *tables.patching_tables(shown),
-        tables.steering_table(shown),
+        *counterfactual.counterfactual_tables(shown),
+        *patching.patching_tables(shown),
+        steering.steering_table(shown),
     ):
         table(found)
     say()

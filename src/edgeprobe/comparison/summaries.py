@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from edgeprobe.comparison.members import Member
-from edgeprobe.probes.features import PAPER_DEPTHS, layer_at
+from edgeprobe.pooling import PAPER_DEPTHS, layer_at
 from edgeprobe.results import Results, baselines_of, find
 
 _OVER_SEEDS = {

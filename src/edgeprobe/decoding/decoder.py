@@ -15,6 +15,7 @@ from edgeprobe.capture.template import Unrenderable
 from edgeprobe.devices import choose_device, choose_dtype
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.probes.saved import SavedProbe, read_probe
+from edgeprobe.progress import log
 from edgeprobe.settings import changed
 from edgeprobe.trajectory import Trajectory
 
@@ -70,6 +71,8 @@ def open_decoder(
 ) -> Decoder:
     probe = read_probe(path)
     probe = replace(probe, card=changed(probe.card, {"threshold": threshold}))
+    if probe.card.held_out.brier >= probe.card.held_out.brier_of_base_rate:
+        log.warning("On held-out tasks this probe did no better than the share of edges alone")
     made = probe.card.model.model_copy(update={"dtype": choose_dtype(dtype, choose_device(device))})
     subject = find_subject(made, probe.card.template, model, chat_template, device, "probe")
     return Decoder(probe, subject)

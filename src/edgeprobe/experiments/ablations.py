@@ -5,7 +5,8 @@ import numpy as np
 from edgeprobe.experiments.estimates import Difference, Score, difference, score
 from edgeprobe.experiments.probing import Probing, Reader, ReaderScore
 from edgeprobe.experiments.study import Study
-from edgeprobe.probes.features import block, layer_at, pair_features, pool
+from edgeprobe.pooling import layer_at, pool
+from edgeprobe.probes.features import block, pair_features
 from edgeprobe.probes.folds import Fold
 from edgeprobe.stats.bootstrap import Scores
 from edgeprobe.store import SITES

@@ -14,7 +14,7 @@ from edgeprobe.experiments.study import Study
 from edgeprobe.experiments.verdicts import verdicts
 from edgeprobe.files import sha256
 from edgeprobe.graphs.exhibits import exhibit
-from edgeprobe.probes.features import pooled_layers
+from edgeprobe.pooling import pooled_layers
 from edgeprobe.progress import log
 from edgeprobe.results import (
     FORMAT,

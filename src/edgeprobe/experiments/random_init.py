@@ -6,8 +6,8 @@ from edgeprobe.experiments.probing import Probing, ReaderScore
 from edgeprobe.experiments.random_label import Nulls, all_nulls
 from edgeprobe.experiments.sources import Judge, Rival, rival
 from edgeprobe.experiments.study import Study
+from edgeprobe.pooling import pool
 from edgeprobe.probes import relational
-from edgeprobe.probes.features import pool
 from edgeprobe.store import Run
 
 

@@ -11,8 +11,8 @@ from edgeprobe.experiments.probing import Reader
 from edgeprobe.experiments.random_label import Nulls, SwapNull, all_nulls, graph_swap
 from edgeprobe.experiments.sources import Judge, Measured, Measures, Rival, describe, rival
 from edgeprobe.experiments.study import Study
+from edgeprobe.pooling import pool
 from edgeprobe.probes import relational
-from edgeprobe.probes.features import pool
 from edgeprobe.probes.saved import HeldOut
 from edgeprobe.stats.bootstrap import Scores
 from edgeprobe.stats.choices import MOST_EDGES

@@ -10,8 +10,8 @@ from edgeprobe.experiments.probing import Probing, Reader
 from edgeprobe.graphs.groups import assign_groups
 from edgeprobe.graphs.oracles import find_edges
 from edgeprobe.graphs.pairs import build_pair_table
+from edgeprobe.pooling import pool
 from edgeprobe.probes import baselines, relational
-from edgeprobe.probes.features import pool
 from edgeprobe.probes.linear import LinearProbe
 from edgeprobe.settings import Settings
 from edgeprobe.store import Run

@@ -16,7 +16,8 @@ from edgeprobe.experiments.verdicts import LEVEL, Verdict
 from edgeprobe.graphs.pairs import build_pair_table
 from edgeprobe.interventions.edits import VALUE_KINDS, Kind
 from edgeprobe.interventions.variants import Variant
-from edgeprobe.probes.features import pair_features, pool
+from edgeprobe.pooling import pool
+from edgeprobe.probes.features import pair_features
 from edgeprobe.probes.folds import Fold
 from edgeprobe.stats.auroc import auroc
 from edgeprobe.stats.paired import Effect, paired_effect

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from edgeprobe.arrays import Floats
 from edgeprobe.capture.cursor import Cursor, Patch, Tokens
 from edgeprobe.capture.tree import Span, shared_length
-from edgeprobe.probes.features import pool
+from edgeprobe.pooling import pool
 from edgeprobe.store import Tensors
 
 # A call that the model writes may be this much longer than the recorded one.

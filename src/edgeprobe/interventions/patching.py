@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
-from scipy.special import expit
 
-from edgeprobe.arrays import Floats, Ints
 from edgeprobe.capture.cursor import Tokens
 from edgeprobe.capture.subject import Subject
 from edgeprobe.capture.syntax import Syntax, stop_tokens
@@ -18,29 +16,25 @@ from edgeprobe.experiments.verdicts import Verdict
 from edgeprobe.graphs.oracles import find_edges
 from edgeprobe.interventions.forward import Tracer, locate, trace_donors
 from edgeprobe.interventions.pairs import MinimalPair, cast_pairs, differing_edges
+from edgeprobe.interventions.shifts import (
+    FEWEST_PAIRS,
+    Shift,
+    controlled_mean,
+    donated,
+    feature_level,
+    mean_of,
+    shifts,
+    tasks_of,
+)
 from edgeprobe.interventions.stock import Stock
-from edgeprobe.probes.features import layer_at, pool, pooled_layers
+from edgeprobe.pooling import layer_at, pool
 from edgeprobe.progress import progress
-from edgeprobe.stats.dyadic import Mean, dyadic_mean
+from edgeprobe.stats.dyadic import Mean
 from edgeprobe.store import Tensors
 from edgeprobe.trajectory import Message, Record, Trajectory
 
-FEWEST_PAIRS = 5
 # The paper's Table 6. Its claim rests on the last, and so does the verdict.
 _FORWARD_DEPTHS = (0, 14, 41, 57)
-
-
-class Shift(Record):
-    """Positive is toward the donor's label, for the control donor too."""
-
-    layer: int
-    # In the probe's probability, and in its logit.
-    donor: Mean
-    donor_logit: Mean
-    share_toward_donor: float
-    # None with too few control donors.
-    control: Mean | None
-    beyond_control: Mean | None
 
 
 class Behaviour(Record):
@@ -100,7 +94,7 @@ def run(stock: Stock, subject: Subject, limit: int) -> Patching | TooFewPairs:
         return TooFewPairs(reason=reason, oracle=settings.oracle, pairs=len(found))
     feature = feature_level(stock, pairs)
     forward = attempt(_forward, stock, subject, pairs, notes)
-    tasks = len(np.unique(_tasks(stock, pairs)))
+    tasks = len(np.unique(tasks_of(stock, pairs)))
     return Patching(
         status="ok" if tasks >= FEWEST_GROUPS else "underpowered",
         oracle=settings.oracle,
@@ -114,62 +108,6 @@ def run(stock: Stock, subject: Subject, limit: int) -> Patching | TooFewPairs:
         notes=+notes,
         verdict=_verdict(forward),
     )
-
-
-def feature_level(stock: Stock, pairs: Sequence[MinimalPair]) -> list[Shift]:
-    """Only the pooled layers feed the probe, so no other can move it."""
-    layers, inputs = pooled_layers(stock.residuals.shape[1] - 1), []
-    for pair in pairs:
-        source, target = stock.residuals[stock.table.rows[pair.recipient]]
-        sources = np.repeat(source[None], 1 + 2 * len(layers), axis=0)
-        for side, given in enumerate(_donated(stock, pair)):
-            for place, layer in enumerate(layers):
-                sources[1 + 2 * place + side, layer] = given[layer]
-        inputs.append(np.stack(np.broadcast_arrays(pool(sources), pool(target[None])), axis=1))
-    return _shifts(stock, pairs, layers, inputs)
-
-
-def _donated(stock: Stock, pair: MinimalPair) -> list[Floats]:
-    """The donor's source call, and the control donor's if there is one."""
-    rows = [row for row in (pair.donor, pair.control) if row is not None]
-    return list(stock.residuals[stock.table.rows[rows, 0]])
-
-
-def _tasks(stock: Stock, pairs: Sequence[MinimalPair]) -> Ints:
-    return stock.table.group[[[pair.recipient, pair.donor] for pair in pairs]]
-
-
-def _mean(stock: Stock, pairs: Sequence[MinimalPair], values: Floats) -> Mean:
-    return dyadic_mean(values, _tasks(stock, pairs), stock.settings.resamples, stock.settings.seed)
-
-
-def _controlled(stock: Stock, pairs: Sequence[MinimalPair], values: Floats) -> Mean | None:
-    kept = [k for k, pair in enumerate(pairs) if pair.control is not None]
-    return (
-        _mean(stock, [pairs[k] for k in kept], values[kept]) if len(kept) >= FEWEST_PAIRS else None
-    )
-
-
-def _shifts(
-    stock: Stock, pairs: Sequence[MinimalPair], layers: Sequence[int], inputs: Sequence[Floats]
-) -> list[Shift]:
-    """A pair's inputs are the clean one, and then the donor's and the control's for each layer."""
-    logits = np.array(stock.score(pairs, inputs))
-    toward = np.where(stock.labels[[pair.donor for pair in pairs]], 1, -1)[:, None]
-    in_logit, in_chance = (toward * (s[:, 1:] - s[:, :1]) + 0.0 for s in (logits, expit(logits)))
-    return [
-        Shift(
-            layer=layer,
-            donor=_mean(stock, pairs, donor),
-            donor_logit=_mean(stock, pairs, logit),
-            share_toward_donor=(logit > 0).mean(),
-            control=_controlled(stock, pairs, control),
-            beyond_control=_controlled(stock, pairs, donor - control),
-        )
-        for layer, donor, control, logit in zip(
-            layers, in_chance.T[::2], in_chance.T[1::2], in_logit.T[::2], strict=True
-        )
-    ]
 
 
 def _forward(
@@ -197,7 +135,7 @@ def _forward(
         target, theirs = (stock.span(rows[r, 1], "call-mean") for r in (pair.recipient, pair.donor))
         context = stock.span(rows[pair.recipient, 1], "call-end").tokens
         given = context, target.start, places[pair], theirs.tokens[theirs.start :]
-        donors = _donated(stock, pair)
+        donors = donated(stock, pair)
         return checkpoints.recall(
             checkpoints.key("trace", *given, *donors, own_layer),
             lambda: trace_donors(Tracer(subject.cursor, stops, *given), layers, donors, own_layer),
@@ -216,8 +154,8 @@ def _forward(
         inputs.append(np.stack(np.broadcast_arrays(*halves), axis=1))
     return Forward(
         pairs=len(pairs),
-        tasks=len(np.unique(_tasks(stock, pairs))),
-        layers=_shifts(stock, pairs, layers, inputs),
+        tasks=len(np.unique(tasks_of(stock, pairs))),
+        layers=shifts(stock, pairs, layers, inputs),
         behaviour=_behaviour(stock, subject, pairs, layers, traces),
         self_patch=max(float(found["self_patch"]) for found in traces),
     )
@@ -265,8 +203,8 @@ def _behaviour(
                 and not has_donors_edge(pair, own[0], syntax)
                 for pair, own in zip(pairs, calls, strict=True)
             ),
-            delta_nll=_mean(stock, pairs, nll[:, column]),
-            delta_nll_control=_controlled(stock, pairs, nll[:, column + 1]),
+            delta_nll=mean_of(stock, pairs, nll[:, column]),
+            delta_nll_control=controlled_mean(stock, pairs, nll[:, column + 1]),
         )
         for layer, column in zip(layers, range(1, 2 * len(layers), 2), strict=True)
     ]

@@ -13,7 +13,8 @@ from edgeprobe.graphs.groups import assign_groups
 from edgeprobe.graphs.oracles import find_edges
 from edgeprobe.graphs.pairs import build_pair_table
 from edgeprobe.interventions.pairs import MinimalPair
-from edgeprobe.probes.features import pair_features, pool
+from edgeprobe.pooling import pool
+from edgeprobe.probes.features import pair_features
 from edgeprobe.probes.folds import Fold
 from edgeprobe.probes.linear import LinearProbe
 from edgeprobe.settings import Settings

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 
 from edgeprobe.arrays import Floats, Ints
 
-PAPER_C = 0.01
 # Variation this small beside the values themselves is float32 rounding, not signal.
 ROUNDING = 2e-6
-PAPER_DEPTHS = (0, 14, 28, 41, 50, 57, 64)
 
 
 @dataclass(frozen=True)
@@ -62,17 +60,3 @@ def standardised(values: Floats, reference: Floats) -> NDArray[np.float32]:
     mean, spread = reference.mean(0, dtype=float), reference.std(0, dtype=float)
     scaled: Floats = (values - mean) / np.where(spread > ROUNDING * np.abs(mean), spread, np.inf)
     return scaled.astype(np.float32)
-
-
-def layer_at(depth: int, blocks: int) -> int:
-    """The layer at `depth`/64 of a model's stack."""
-    return round(depth * blocks / 64)
-
-
-def pooled_layers(blocks: int) -> list[int]:
-    return sorted({layer_at(depth, blocks) for depth in PAPER_DEPTHS})
-
-
-def pool(residuals: NDArray[Any]) -> NDArray[Any]:
-    pooled: NDArray[Any] = residuals[:, pooled_layers(residuals.shape[1] - 1)].mean(axis=1)
-    return pooled

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from edgeprobe.arrays import Bools, Floats
 from edgeprobe.checkpoints import Checkpoints
-from edgeprobe.probes.features import PAPER_C, Block, Features
+from edgeprobe.probes.features import Block, Features
 from edgeprobe.probes.folds import Fold
 from edgeprobe.probes.scaling import Moments, Scaler
 from edgeprobe.probes.solver import Problems, Solver, balanced_weights
+from edgeprobe.settings import PAPER_C
 from edgeprobe.store import Tensors
 
 UNCONVERGED = "fits that did not converge"

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from edgeprobe.devices import choose_device
 from edgeprobe.errors import BadArgument
-from edgeprobe.probes.features import PAPER_C, pair_features
+from edgeprobe.probes.features import pair_features
 from edgeprobe.probes.folds import assign_folds, leave_out
 from edgeprobe.probes.linear import LinearProbe
+from edgeprobe.settings import PAPER_C
 
 
 def cross_validate(

@@ -3,7 +3,17 @@
 from pathlib import Path
 
 from edgeprobe.progress import log
-from edgeprobe.report import arcs, charts, details, interventions, provenance, relational, sources
+from edgeprobe.report import (
+    arcs,
+    charts,
+    counterfactual,
+    details,
+    patching,
+    provenance,
+    relational,
+    sources,
+    steering,
+)
 from edgeprobe.report.headline import headline
 from edgeprobe.report.page import Sections, write_page
 from edgeprobe.results import find, read_graphs, read_results
@@ -47,15 +57,15 @@ def write_report(folder: Path) -> Path:
         "Typed oracle": [details.typed_oracle(results, t) for t in ("direct", "transitive")],
         "Utility": [details.early_failure(results), details.used_later(results)],
         "Counterfactuals": [
-            *interventions.distances(results),
-            *interventions.counterfactual_tables(results),
+            *counterfactual.distances(results),
+            *counterfactual.counterfactual_tables(results),
             *arcs.perturbed(results),
         ],
         "Patching": [
-            *interventions.patch_profile(results),
-            *interventions.patching_tables(results),
+            *patching.patch_profile(results),
+            *patching.patching_tables(results),
         ],
-        "Steering": [*interventions.steering_map(results), interventions.steering_table(results)],
+        "Steering": [*steering.steering_map(results), steering.steering_table(results)],
         "Skipped": [details.skipped(results)],
         "Repeat": [provenance.record(results)],
     }

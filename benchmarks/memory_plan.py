@@ -1,0 +1,83 @@
+"""Capture and patching on torch's meta device, which checks shapes and computes nothing.
+
+    python benchmarks/memory_plan.py
+
+It adds up the tensors alive at once, and counts the copies to the host. Kernels'
+own workspace and the allocator's slack are not seen.
+"""
+
+import weakref
+
+import numpy as np
+import torch
+from architectures import CONFIGS, calls_throughout
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from transformers import AutoModelForCausalLM
+
+from edgeprobe.capture import cursor, gaze, kernels, stream
+from edgeprobe.capture.attention import OUR_ATTENTION
+from edgeprobe.capture.plan import plan_passes
+
+
+class Ledger(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.bytes = self.peak = self.copies = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        target = kwargs.get("device")
+        if func is torch.ops.aten._to_copy.default and args[0].is_meta and str(target) == "cpu":
+            self.copies += 1
+            return torch.zeros(args[0].shape, dtype=kwargs.get("dtype") or args[0].dtype)
+        given = [t.untyped_storage() for t in tree_leaves((args, kwargs)) if torch.is_tensor(t)]
+        result = func(*args, **kwargs)
+        for tensor in (t for t in tree_leaves(result) if torch.is_tensor(t) and t.is_meta):
+            storage = tensor.untyped_storage()
+            if not any(storage is other for other in given):
+                self._add(storage.nbytes())
+                weakref.finalize(storage, self._add, -storage.nbytes())
+        return result
+
+    def _add(self, size):
+        self.bytes += size
+        self.peak = max(self.peak, self.bytes)
+
+
+def report(name, length):
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(CONFIGS[name], dtype="bfloat16").eval()
+    weights, spans = 2 * model.num_parameters(), calls_throughout(length)
+    config = model.config
+    config._attn_implementation = OUR_ATTENTION
+    with Ledger() as capture:
+        reader = stream.ResidualStream(model)
+        plan = plan_passes(spans, reader.pace)
+        for index, read in reader.read(plan):
+            assert read.vectors.shape == (config.num_hidden_layers + 1, config.hidden_size)
+            assert read.attention.shape == (index, config.num_hidden_layers * 64, 3)
+    del reader
+    with Ledger() as patching:
+        tokens, vectors = spans[-1].tokens, np.zeros((1, 1, config.hidden_size), np.float32)
+        change = cursor.Patch(np.array([length - 1000]), [57], vectors)
+        cursor.Cursor(model).write(tokens, length + 16, set(), change)
+    print(
+        f"{name}, {length:,} tokens: weights {weights / 1e9:.1f} GB; peak of a capture "
+        f"{(weights + capture.peak) / 1e9:.1f} GB, with {capture.copies} copies to the host in "
+        f"{len(plan.passes)} passes; of patching {(weights + patching.peak) / 1e9:.1f} GB"
+    )
+
+
+def main():
+    for by_device in (stream.CHUNK_TOKENS, gaze._SCORES, cursor._TOKENS_BETWEEN_LOOKS):
+        by_device["meta"] = by_device["cuda"]
+    # What a GPU would be found to allow.
+    kernels._has_flash = lambda *_: True
+    stream.fastest_mode = cursor.fastest_mode = lambda model: "batched"
+    for name in CONFIGS:
+        report(name, 32_000)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""The names of a run folder's files, and of what its shards hold."""
+
+from typing import Any, Literal, get_args
+
+from numpy.typing import NDArray
+
+from edgeprobe.errors import EdgeprobeError
+
+Site = Literal["call-end", "decision", "call-mean"]
+SITES: tuple[Site, ...] = get_args(Site)
+# What the relational readers need besides: two more spans of a call, pooled over layers, and three
+# statistics of each head's attention to each earlier output (docs/capture.md).
+POOLED_SPANS = ("output", "arguments")
+ATTENTION, GAZES = "attention", ("mean", "max", "value")
+Tensors = dict[str, NDArray[Any]]
+
+MANIFEST = "manifest.json"
+TRAJECTORIES = "trajectories.jsonl"
+TOKENS = "tokens.safetensors"
+LAYOUTS = "layouts.safetensors"
+SHARDS = "shards"
+MODEL_CONFIG = "model/config.json"
+SETTINGS = "settings.json"
+GRAPHS = "graphs.json"
+RESULTS = "results.json"
+PROBE = "probe.json"
+REPORT = "report.html"
+FIGURES = "figures"
+TABLES = "tables"
+COUNTERFACTUALS = "counterfactuals"
+RANDOM_INIT = "random-init-{seed}"
+PARTS = "parts"
+UNFINISHED = ".unfinished"
+# All that a run would overwrite in a folder that is not yet a run's.
+CONTENTS = (
+    TRAJECTORIES, TOKENS, LAYOUTS, SHARDS, MODEL_CONFIG, SETTINGS, RESULTS, GRAPHS, REPORT, FIGURES,
+    TABLES, PROBE, "probe.safetensors",
+)  # fmt: skip
+
+
+def check_site(site: str) -> None:
+    if site not in SITES:
+        raise EdgeprobeError(f"There is no site {site!r}. Choose one of {', '.join(SITES)}.")

@@ -1,0 +1,127 @@
+"""The record of what a run folder holds, and of how it was made."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from edgeprobe.errors import EdgeprobeError
+from edgeprobe.files import (
+    write_atomically,
+)
+from edgeprobe.readers import InputFile
+from edgeprobe.store.layout import (
+    CONTENTS,
+    MANIFEST,
+    PARTS,
+)
+from edgeprobe.trajectory import Record
+
+FORMAT = "edgeprobe-run"
+VERSION = 1
+
+
+class ModelInfo(Record):
+    name: str
+    # The hub's commit, or a hash of a folder's weights and configuration.
+    revision: str
+    dtype: str
+    blocks: int
+    width: int
+    context_length: int | None
+
+
+class TemplateInfo(Record):
+    sha256: str
+    call_format: Literal["native", "text"]
+    # Each way in which the rendering departs from handing the log to the template as it is.
+    adaptations: tuple[str, ...]
+    # The name of the user's own template file, and the arguments that the template was given.
+    file: str | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+
+
+class Shard(Record):
+    file: str
+    sha256: str
+    calls: tuple[int, ...]
+
+
+class Part(Record):
+    """One of several captures that share out a corpus."""
+
+    number: int
+    of: int
+    # How many calls it is to hold.
+    calls: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+    def folder(self, run: Path) -> Path:
+        return run / PARTS / f"{self.number}-of-{self.of}"
+
+
+class Manifest(Record):
+    format: str = FORMAT
+    version: int = VERSION
+    software: dict[str, str]
+    model: ModelInfo
+    template: TemplateInfo
+    inputs: tuple[InputFile, ...]
+    trajectories_sha256: str
+    tokens_sha256: str
+    calls: int
+    # Calls beyond the model's context length.
+    left_out: tuple[int, ...]
+    notes: dict[str, int]
+    on_policy: bool = False
+    # None in a run without the relational readers' inputs.
+    layouts_sha256: str | None = None
+    # In each block, of those whose attention is stored.
+    heads: tuple[int, ...] = ()
+    part: Part | None = None
+    shards: tuple[Shard, ...] = ()
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        raw = json.loads(path.read_bytes())
+        if raw["format"] == FORMAT and raw["version"] > VERSION:
+            raise EdgeprobeError(
+                f"{folder} has format version {raw['version']}, and this edgeprobe reads up to "
+                f"version {VERSION}. Upgrade edgeprobe."
+            )
+        return Manifest.model_validate(raw)
+    except OSError as error:
+        if (folder / PARTS).is_dir():
+            raise EdgeprobeError(
+                f"{folder} holds a run in parts. Join them with `edgeprobe merge`."
+            ) from error
+        raise EdgeprobeError(
+            f"{folder} is no run folder ({MANIFEST}: {error.strerror}). "
+            "Give the --out folder of `edgeprobe run` or `edgeprobe capture`."
+        ) from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise EdgeprobeError(
+            f"{path} is damaged or is not edgeprobe's. Restore it, or use a new folder."
+        ) from error
+
+
+def manifest_or_none(folder: Path) -> Manifest | None:
+    """None where a run can be started without overwriting anything."""
+    if (folder / MANIFEST).exists():
+        return read_manifest(folder)
+    for name in CONTENTS:
+        if (folder / name).exists():
+            raise EdgeprobeError(
+                f"{folder} is no run folder, and a run would overwrite its {name}. "
+                "Choose another folder."
+            )
+    return None
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=1).encode())

@@ -1,0 +1,81 @@
+"""Writing to a run folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from filelock import FileLock, Timeout
+
+from edgeprobe.errors import EdgeprobeError
+from edgeprobe.files import (
+    LOCK,
+    copy_atomically,
+    remove_partial_files,
+    sha256,
+    write_atomically,
+)
+from edgeprobe.store.layout import (
+    CONTENTS,
+    LAYOUTS,
+    MANIFEST,
+    MODEL_CONFIG,
+    SHARDS,
+    TOKENS,
+    TRAJECTORIES,
+    Tensors,
+)
+from edgeprobe.store.manifest import (
+    Manifest,
+    Shard,
+    write_manifest,
+)
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Hold the folder as its only writer. The lock dies with the process."""
+    lock = FileLock(folder / LOCK, timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+        remove_partial_files(folder)
+    except Timeout as error:
+        raise EdgeprobeError(
+            f"Another edgeprobe is writing to {folder}. Wait for it, or choose another folder."
+        ) from error
+    except OSError as error:
+        raise EdgeprobeError(
+            f"Cannot write to the folder {folder}: {error.strerror}. Choose another folder."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def check_free(out: Path, own: str) -> None:
+    """For a command that writes a page beside the file `own`, and must overwrite no other's."""
+    taken = [name for name in (MANIFEST, *CONTENTS) if (out / name).exists()]
+    if taken and not (out / own).exists():
+        raise EdgeprobeError(f"{out} holds another command's {taken[0]}. Choose another --out.")
+
+
+def add_shard(folder: Path, manifest: Manifest, finished: dict[int, Tensors]) -> Manifest:
+    """Store each call's rows. They count as stored once the manifest lists them."""
+    calls = tuple(finished)
+    joined = {key: np.vstack([finished[call][key] for call in calls]) for key in finished[calls[0]]}
+    data = safetensors.numpy.save({key: np.ascontiguousarray(rows) for key, rows in joined.items()})
+    # No call is in two shards, so its number makes a name that no listed shard has.
+    shard = Shard(file=f"{SHARDS}/{calls[0]:07}.safetensors", sha256=sha256(data), calls=calls)
+    write_atomically(folder / shard.file, data)
+    manifest = manifest.model_copy(update={"shards": (*manifest.shards, shard)})
+    write_manifest(folder, manifest)
+    return manifest
+
+
+def copy_inputs(source: Path, target: Path) -> None:
+    for name in (TRAJECTORIES, TOKENS, LAYOUTS, MODEL_CONFIG):
+        if name in (TRAJECTORIES, TOKENS) or (source / name).exists():
+            copy_atomically(source / name, target / name)

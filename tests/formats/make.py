@@ -1,0 +1,53 @@
+"""Stores a small run, trajectory file and probe in today's formats: python tests/formats/make.py
+
+Run it once for each new format version. A folder that is there must never be written again.
+"""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from support import tiny_model
+
+import edgeprobe
+from edgeprobe import pipeline, results, store, trajectory
+from edgeprobe.capture.choice import ModelChoice
+from edgeprobe.probes import saved
+from edgeprobe.readers import read_logs
+from edgeprobe.shop import shop_corpus
+
+version = max(module.VERSION for module in (store, results, saved, trajectory))
+home = Path(__file__).parent / f"version-{version}"
+home.mkdir()
+os.chdir(home)
+small = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 2, "head_dim": 4}
+tiny_model("model", template_name=None, tie_word_embeddings=True, **small)
+tasks = [task.model_copy(update={"tools": ()}) for task in shop_corpus(6)]
+Path("trajectories.jsonl").write_bytes(trajectory.to_json_lines(tasks))
+model = {"model": "model", "device": "cpu", "dtype": "float32"}
+options = {"oracle": "provided", "permutations": 19, "resamples": 100}
+edgeprobe.run("trajectories.jsonl", out="run", **model, **options)
+edgeprobe.perturb("run", limit=3, kinds="empty,flip")
+edgeprobe.patch("run", steering_tasks=1)
+edgeprobe.rollout("shop", out="rollout.jsonl", limit=1, max_new_tokens=6, max_turns=2, **model)
+for part in (store.Part(number=number, of=2) for number in (1, 2)):
+    corpus, choice = read_logs("trajectories.jsonl", limit=2), ModelChoice(*model.values())
+    pipeline.capture(corpus, choice, Path("split"), part=part, skip="random_init")
+
+run = edgeprobe.open_run("run")
+decoded = edgeprobe.decode("trajectories.jsonl", probe="run/probe.json", limit=1, dtype="float32")
+expected = {
+    "last residuals": {site: run.residuals(site)[-1].tolist() for site in store.SITES},
+    "first tokens": run.token_ids(0),
+    "tables": sorted(path.name for path in Path("run/tables").glob("*.csv")),
+    "probabilities": decoded["graphs"][0]["probabilities"],
+}
+Path("expected.json").write_text(json.dumps(expected) + "\n")
+for drawn in (store.FIGURES, store.TABLES):
+    shutil.rmtree(Path("run", drawn))
+for path in [Path("run", store.REPORT), *Path().rglob(".*")]:
+    path.unlink()

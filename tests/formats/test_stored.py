@@ -1,0 +1,73 @@
+"""What each format version stored still opens whole, and can be worked on."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edgeprobe
+from edgeprobe import results, store, trajectory
+from edgeprobe.probes import saved
+
+NEWEST = max(module.VERSION for module in (store, results, saved, trajectory))
+
+
+@pytest.fixture(params=range(1, NEWEST + 1))
+def expected(request, tmp_path, monkeypatch):
+    source = Path(__file__).parent / f"version-{request.param}"
+    monkeypatch.chdir(shutil.copytree(source, tmp_path / "copy"))
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_a_run_opens_and_is_redrawn(expected, cli):
+    run = edgeprobe.open_run("run")
+    assert {s: run.residuals(s)[-1].tolist() for s in store.SITES} == expected["last residuals"]
+    assert run.token_ids(0) == expected["first tokens"]
+    assert cli("report", "run")[0] == 0
+    assert set(expected["tables"]) <= {path.name for path in Path("run/tables").iterdir()}
+
+
+def test_a_run_goes_on_and_keeps_its_results(expected):
+    before = json.loads(Path("run/results.json").read_text())
+    next(Path("run/shards").iterdir()).unlink()
+    names, settings = ["direct", "relational", "random_init"], before["about"]["settings"]
+    after = edgeprobe.run("trajectories.jsonl", model="model", out="run", only=names, **settings)
+    assert set(after) == set(before)
+    for name in names:
+        assert after[name]["auroc"] == pytest.approx(before[name]["auroc"], abs=0.005)
+    last = edgeprobe.open_run("run").residuals()[-1]
+    np.testing.assert_allclose(last, expected["last residuals"]["call-end"], atol=1e-4)
+
+
+def test_parts_merge(expected, cli):
+    assert cli("merge", "split")[0] == 0
+    merged, whole = (edgeprobe.open_run(name).residuals() for name in ("split", "run"))
+    np.testing.assert_allclose(merged, whole[: len(merged)], atol=1e-4)
+
+
+def test_a_probe_decodes(expected):
+    found = edgeprobe.decode("trajectories.jsonl", probe="run/probe.json", limit=1, dtype="float32")
+    assert np.ptp(np.array(expected["probabilities"])[:, 2]) > 0.01
+    np.testing.assert_allclose(
+        found["graphs"][0]["probabilities"], expected["probabilities"], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("name", ["trajectories.jsonl", "rollout.jsonl"])
+def test_a_trajectory_file_loses_nothing(expected, cli, name):
+    assert cli("convert", name, "--out", "again.jsonl")[0] == 0
+    lines = (Path(path).read_text().splitlines() for path in (name, "again.jsonl"))
+    for old, new in zip(*(map(json.loads, text) for text in lines), strict=True):
+        assert all(new[key] == value for key, value in old.items() if key != "version")
+
+
+def test_a_rollout_goes_on(expected):
+    options = {"max_new_tokens": 6, "max_turns": 2, "device": "cpu", "dtype": "float32"}
+    first = Path("rollout.jsonl").read_text()
+    assert (
+        edgeprobe.rollout("shop", model="model", out="rollout.jsonl", limit=2, **options)["tasks"]
+        == 2
+    )
+    assert Path("rollout.jsonl").read_text().startswith(first)
