@@ -3,7 +3,7 @@
     python benchmarks/memory_plan.py
 
 It adds up the tensors alive at once, and counts the copies to the host. Kernels'
-own workspace and the allocator's slack are not seen.
+own workspace and the allocator's slack are not seen. Any other wait for a value would fail here.
 """
 
 import weakref
@@ -25,12 +25,14 @@ class Ledger(TorchDispatchMode):
         super().__init__()
         self.bytes = self.peak = self.copies = 0
 
+        def to_host(tensor):
+            self.copies += 1
+            return torch.zeros(tensor.shape, dtype=tensor.dtype)
+
+        torch.Tensor.cpu = to_host
+
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        target = kwargs.get("device")
-        if func is torch.ops.aten._to_copy.default and args[0].is_meta and str(target) == "cpu":
-            self.copies += 1
-            return torch.zeros(args[0].shape, dtype=kwargs.get("dtype") or args[0].dtype)
         given = [t.untyped_storage() for t in tree_leaves((args, kwargs)) if torch.is_tensor(t)]
         result = func(*args, **kwargs)
         for tensor in (t for t in tree_leaves(result) if torch.is_tensor(t) and t.is_meta):
@@ -65,7 +67,8 @@ def report(name, length):
     print(
         f"{name}, {length:,} tokens: weights {weights / 1e9:.1f} GB; peak of a capture "
         f"{(weights + capture.peak) / 1e9:.1f} GB, with {capture.copies} copies to the host in "
-        f"{len(plan.passes)} passes; of patching {(weights + patching.peak) / 1e9:.1f} GB"
+        f"{len(plan.passes)} passes; of a patched pass and 16 greedy tokens "
+        f"{(weights + patching.peak) / 1e9:.1f} GB, with {patching.copies} copies"
     )
 
 
