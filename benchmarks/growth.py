@@ -31,6 +31,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs=2, required=True)
     parser.add_argument("--model", default="ibm-granite/granite-4.0-350m")
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the runs")
+    parser.add_argument("--capture-only", action="store_true")
     options = parser.parse_args()
     options.out.mkdir(parents=True)
     given = [options.log, "--model", options.model]
@@ -46,6 +47,8 @@ def main():
             f"{name}: {few:.0f} s and {small:.2f} GB, then {many:.0f} s ({many / few:.1f}×) "
             f"and {large:.2f} GB ({large / small:.2f}×)"
         )
+        if options.capture_only:
+            return
     for folder in folders.values():
         about = json.loads((folder / "results.json").read_text())["about"]
         print(about["counts"], about["seconds"])

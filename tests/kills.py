@@ -124,9 +124,10 @@ def stored_steps(folder, stage):
     for run in map(open_run, captures(folder)):
         assert len(run.residuals()) == len(run.call_numbers)
         steps |= {(str(run.folder.relative_to(folder)), call) for call in run.call_numbers.tolist()}
-    kept = checkpoints.Checkpoints(folder / "run" / store.UNFINISHED / stage)
-    steps |= set(kept._files)
-    if (folder / "run" / store.RESULTS).exists():
+    if (folder / "run" / store.UNFINISHED).exists():
+        kept = checkpoints.left_by(folder / "run", stage)
+        steps |= set(kept._files)
+    if (folder / "run" / store.UNFINISHED).exists() and (folder / "run" / store.RESULTS).exists():
         about = read_results(folder / "run")["about"]
         finished = (
             n for n in about["seconds"] if kept.key("experiment", about["analysis"], n) in kept

@@ -10,6 +10,7 @@ import sys
 import numpy as np
 import pytest
 from kills import STAGES, Bench
+from support import chain, noise, write_run
 
 from edgeprobe import EdgeprobeError, checkpoints, store
 
@@ -56,7 +57,9 @@ def test_a_newer_folder_is_refused_by_every_command(tmp_path, cli):
         assert "Upgrade edgeprobe" in cli(command, tmp_path)[2], command
 
 
-def test_a_damaged_checkpoint_is_named_and_redone(tmp_path, caplog):
+def test_a_checkpoint_is_redone_if_damaged_or_another_models(tmp_path, caplog):
+    write_run(tmp_path, [chain(("f", {}, ""))], noise(1))
+
     def command(value):
         with checkpoints.resumable(tmp_path, "analyze") as kept:
             found = kept.recall(kept.key(np.arange(3), "step"), lambda: {"x": np.array(value)})
@@ -70,3 +73,6 @@ def test_a_damaged_checkpoint_is_named_and_redone(tmp_path, caplog):
     with pytest.raises(EdgeprobeError, match="with 3"):
         command(3)
     assert f"{path} is damaged" in caplog.text
+    write_run(tmp_path, [chain(("f", {}, ""))], noise(1), model="other")
+    with pytest.raises(EdgeprobeError, match="with 4"):
+        command(4)

@@ -26,11 +26,11 @@ SECONDS: float = 10
 class Checkpoints:
     """Each step is named by a hash of all that it depends on. With no folder, nothing is kept."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None, model: str = "") -> None:
         self._folder, self._last_write = folder, time.monotonic()
         self._unwritten: dict[str, Tensors] = {}
         self._files: dict[str, Path] = {}
-        self._salt = version("edgeprobe").encode() if folder else b""
+        self._salt = (version("edgeprobe") + model).encode() if folder else b""
         for path in folder.glob("*.safetensors") if folder else ():
             if store.is_intact(path, path.stem):
                 with safetensors.safe_open(path, "numpy") as file:
@@ -85,12 +85,18 @@ class Checkpoints:
             self._unwritten, self._last_write = {}, time.monotonic()
 
 
+def left_by(run: Path, command: str) -> Checkpoints:
+    """A folder that is emptied for another model may keep its hidden files, so keys name ours."""
+    model = store.read_manifest(run).model
+    return Checkpoints(run / store.UNFINISHED / command, f"{model.revision} {model.dtype}")
+
+
 @contextmanager
 def resumable(run: Path, command: str) -> Iterator[Checkpoints]:
     """Hold a run folder as its only writer, with what the last such command left unfinished."""
     folder = run / store.UNFINISHED / command
     with store.writing(run):
-        checkpoints = Checkpoints(folder)
+        checkpoints = left_by(run, command)
         try:
             yield checkpoints
         except BaseException:

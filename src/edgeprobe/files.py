@@ -2,13 +2,9 @@
 
 import hashlib
 import os
-import re
 from pathlib import Path
 
 from edgeprobe.errors import EdgeprobeError
-
-LOCK = ".lock"
-_PARTIAL = re.compile(r"\..+\.\d+\.partial")
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -41,12 +37,9 @@ def copy_atomically(source: Path, target: Path) -> None:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Those that a killed writer left, but not in a folder with a lock of its own."""
-    for home, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not Path(home, name, LOCK).exists()]
-        for name in names:
-            if _PARTIAL.fullmatch(name):
-                Path(home, name).unlink(missing_ok=True)
+    """Those that a killed writer left."""
+    for path in folder.glob(".*.[0-9]*.partial"):
+        path.unlink(missing_ok=True)
 
 
 def sha256(data: bytes) -> str:

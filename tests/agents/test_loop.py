@@ -13,13 +13,15 @@ import edgeprobe
 from edgeprobe import EdgeprobeError
 from edgeprobe.agents.environments import make_environment
 from edgeprobe.agents.job import roll_out
-from edgeprobe.agents.local import sample
+from edgeprobe.agents.local import LocalPolicy, sample
 from edgeprobe.agents.loop import NOT_AN_OBJECT, Diverged, Fork
+from edgeprobe.capture.choice import ModelChoice
+from edgeprobe.capture.cursor import Cursor
 from edgeprobe.graphs.oracles import find_edges
 from edgeprobe.readers import read_logs
 from edgeprobe.shop.agent import solve
 from edgeprobe.shop.tasks import generate_task
-from edgeprobe.trajectory import Sampling, from_json_lines
+from edgeprobe.trajectory import Message, Sampling, from_json_lines
 
 
 def shop(name="shop-guided"):
@@ -157,3 +159,13 @@ def test_mistakes_get_one_message(cli, tmp_path, monkeypatch, arguments, message
     assert status == 1
     assert message in error
     assert not (tmp_path / "out").exists()
+
+
+def test_a_fork_opens_the_cache_anew_and_a_next_turn_does_not(tiny_qwen, monkeypatch):
+    opened, asked = [], Message(role="user", content="Hi")
+    monkeypatch.setattr(Cursor, "open", lambda _, tokens: opened.append(tokens))
+    policy = LocalPolicy(ModelChoice(str(tiny_qwen)), Sampling(max_new_tokens=2))
+    history = [asked, policy.respond([asked], (), 0).message, asked]
+    for expected in (1, 2):
+        policy.respond(history, (), 0)
+        assert len(opened) == expected

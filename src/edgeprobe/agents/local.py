@@ -42,6 +42,7 @@ class LocalPolicy:
         self._dialect, self._template, self._sampling = dialect, dialect.template, sampling
         self._context_length = checkpoint.describe(dtype).context_length or np.inf
         self._cursor: Cursor | None = None
+        self._last: Generated | None = None
         self._load: Callable[[], PreTrainedModel] = lambda: (
             weights_of.cursor.model
             if weights_of
@@ -79,7 +80,8 @@ class LocalPolicy:
             ) from error
         if len(prompt) >= self._context_length:
             raise ContextFull
-        if not any(message.generated for message in messages):
+        # A fork begins in the middle of a conversation, and is a new one all the same.
+        if not any(m.generated and m.generated is self._last for m in messages):
             self.cursor.open(prompt)
         room = min(self._sampling.max_new_tokens, self._context_length - len(prompt))
         generator, written = torch.Generator().manual_seed(seed), list[int]()
@@ -105,7 +107,9 @@ class LocalPolicy:
             (bisect_right(counts, start, key=length) - 1, bisect_left(counts, end, key=length))
             for start, end in parsed.places
         )
-        generated = Generated(prompt_sha256=prompt_sha256, tokens=tuple(written), calls=calls)
+        generated = self._last = Generated(
+            prompt_sha256=prompt_sha256, tokens=tuple(written), calls=calls
+        )
         return Turn(parsed.message.model_copy(update={"generated": generated}), parsed.nameless)
 
 

@@ -80,6 +80,7 @@ class _Writer:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self._folder, self._manifest = folder, manifest
         self._finished: dict[int, Tensors] = {}
+        self._heads = manifest.heads
         self._size, self._last_write = 0, time.monotonic()
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None

@@ -31,6 +31,10 @@ COUNTERFACTUALS = "counterfactuals"
 RANDOM_INIT = "random-init-{seed}"
 PARTS = "parts"
 UNFINISHED = ".unfinished"
+# Patterns for the folders that the run's own lock covers.
+SUBFOLDERS = (
+    SHARDS, "model", FIGURES, TABLES, f"{UNFINISHED}/*", "random-init-*", "random-init-*/*",
+)  # fmt: skip
 # All that a run would overwrite in a folder that is not yet a run's.
 CONTENTS = (
     TRAJECTORIES, TOKENS, LAYOUTS, SHARDS, MODEL_CONFIG, SETTINGS, RESULTS, GRAPHS, REPORT, FIGURES,

@@ -10,7 +10,6 @@ from filelock import FileLock, Timeout
 
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.files import (
-    LOCK,
     copy_atomically,
     remove_partial_files,
     sha256,
@@ -22,6 +21,7 @@ from edgeprobe.store.layout import (
     MANIFEST,
     MODEL_CONFIG,
     SHARDS,
+    SUBFOLDERS,
     TOKENS,
     TRAJECTORIES,
     Tensors,
@@ -36,11 +36,12 @@ from edgeprobe.store.manifest import (
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """Hold the folder as its only writer. The lock dies with the process."""
-    lock = FileLock(folder / LOCK, timeout=0)
+    lock = FileLock(folder / ".lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
-        remove_partial_files(folder)
+        for home in (folder, *(home for name in SUBFOLDERS for home in folder.glob(name))):
+            remove_partial_files(home)
     except Timeout as error:
         raise EdgeprobeError(
             f"Another edgeprobe is writing to {folder}. Wait for it, or choose another folder."
