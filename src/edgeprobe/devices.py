@@ -1,17 +1,10 @@
 """Which device and number format to compute on."""
 
-import os
-
 import torch
 
 from edgeprobe.errors import EdgeprobeError
 
 _DTYPES = ("float32", "bfloat16", "float16")
-
-# oneDNN and torch each keep a kernel for the last 1,024 shapes, which adds up to 700 MB. Our shapes
-# recur only within a pass or a fold.
-for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-    os.environ.setdefault(_cache, "128")
 
 
 def choose_device(name: str) -> torch.device:

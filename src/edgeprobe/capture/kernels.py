@@ -5,6 +5,7 @@ Tensors are (1, heads, tokens, width), but for the result, which is (1, tokens, 
 """
 
 import math
+import os
 
 import torch
 from torch import Tensor
@@ -18,6 +19,11 @@ _PRODUCTS_BEAT_FLASH = bool(_CPU.get("avx512_bf16") and not _CPU.get("amx_bf16")
 _SCORES, _MOST_ROWS = 1 << 22, 768
 # In powers of two. bfloat16 holds a larger score too coarsely.
 _LARGEST_SCORE = 48
+
+# oneDNN and torch each keep a kernel for the last 1,024 shapes, which adds up to 700 MB. Ours recur
+# only within a pass.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "128")
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scaling: float | None) -> Tensor:
