@@ -42,8 +42,8 @@ STAGES = {
     "capture": (f"capture ../log.jsonl {MODEL} --out run {QUICK}", None),
     "analyze": ("analyze run --device cpu", "capture"),
     "rollout": (f"rollout shop {MODEL} --out played.jsonl --limit 8 --max-new-tokens 40", None),
-    "perturb": ("perturb run --device cpu --limit 12", "analyze"),
-    "patch": ("patch run --device cpu --limit 8 --steering-tasks 2", "analyze"),
+    "perturb": ("perturb run --device cpu --limit 24", "capture"),
+    "patch": ("patch run --device cpu --limit 16 --steering-tasks 3", "capture"),
 }
 SIGNALS = {"kill": signal.SIGKILL, "interrupt": signal.SIGINT, "full-disk": signal.SIGUSR1}
 

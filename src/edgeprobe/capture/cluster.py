@@ -1,11 +1,12 @@
 """A capture on a Dask cluster. Workers only compute, so they need not see the run folder."""
 
 import gc
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -37,7 +38,7 @@ def open_machines(scheduler: str | None) -> Iterator[Machines]:
             f"Cannot reach the Dask scheduler {scheduler}: {first_line(error).rstrip('.')}. "
             "Give the address that `dask scheduler` printed."
         ) from error
-    with client:
+    with _without_tracebacks(), client:
         if not client.nthreads():
             log.info("Waiting for a worker to join %s", scheduler)
         try:
@@ -47,6 +48,16 @@ def open_machines(scheduler: str | None) -> Iterator[Machines]:
                 f"The cluster at {scheduler} lost its scheduler, or several workers on one task. "
                 "See their logs, and start the same command again: it goes on from what is stored."
             ) from error
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Dask's client logs one when it loses its scheduler. Our message says as much."""
+    logger = logging.getLogger("distributed.client")
+    with ExitStack() as undo:
+        undo.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+        yield
 
 
 @dataclass(frozen=True)
