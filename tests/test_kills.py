@@ -33,8 +33,9 @@ def bench(tmp_path_factory):
     [*((stage, "kill") for stage in STAGES), ("patch", "interrupt"), ("analyze", "full-disk")],
 )
 def test_a_stopped_command_goes_on_to_the_same_results(bench, stage, how):
-    stored, steps = bench.trial(stage, how, random.Random(0))
-    assert stored <= steps
+    rng = random.Random(0)
+    # Each trial checks the results. One that stops before any work is stored proves too little.
+    assert any(bench.trial(stage, how, rng)[0] for _ in range(20))
 
 
 def test_a_living_writer_blocks_every_command_and_a_dead_one_none(bench, cli):
@@ -53,8 +54,9 @@ def test_a_living_writer_blocks_every_command_and_a_dead_one_none(bench, cli):
 def test_a_newer_folder_is_refused_by_every_command(tmp_path, cli):
     manifest = {"format": "edgeprobe-run", "version": store.VERSION + 1, "novelty": True}
     (tmp_path / store.MANIFEST).write_text(json.dumps(manifest))
-    for command in ("analyze", "report", "merge", "perturb", "patch", "compare"):
+    for command in ("analyze", "report", "merge", "perturb", "patch"):
         assert "Upgrade edgeprobe" in cli(command, tmp_path)[2], command
+    assert "Upgrade edgeprobe" in cli("compare", tmp_path, tmp_path)[2]
 
 
 def test_a_checkpoint_is_redone_if_damaged_or_another_models(tmp_path, caplog):

@@ -49,6 +49,9 @@ def write_json(path: Path, value: Any, *, indent: int | None = 1) -> None:
 
 
 def read_results(folder: Path) -> Results:
+    # Results can stand alone, but a newer run folder must be named as such.
+    if (folder / store.MANIFEST).exists():
+        store.read_manifest(folder)
     path = folder / store.RESULTS
     try:
         results: Results = json.loads(path.read_bytes())

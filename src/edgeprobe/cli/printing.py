@@ -76,11 +76,9 @@ def decoded(found: Results, form: str) -> None:
 
 def rollout(found: Results, out: Path) -> None:
     solved = "" if found["succeeded"] is None else f", {found['succeeded']:,} of them solved"
-    say(f"{found['tasks']:,} tasks are in {out}{solved}.")
-    say(
-        f"{found['calls']:,} calls; {found['malformed_calls']:,} malformed. "
-        f"{found['tasks_with_an_edge']:,} tasks pass an output on to a later call."
-    )
+    say(f"Tasks in {out}: {found['tasks']:,}{solved}")
+    say(f"Calls: {found['calls']:,}, {found['malformed_calls']:,} of them malformed")
+    say(f"Tasks that pass an output on to a later call: {found['tasks_with_an_edge']:,}")
     say("Outcomes: " + ", ".join(f"{name} {count:,}" for name, count in found["outcomes"].items()))
 
 

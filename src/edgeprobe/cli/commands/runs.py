@@ -92,8 +92,6 @@ def report(folder: Folder) -> None:
     """Redraw the page, the figures and the tables from saved results."""
     from edgeprobe.report.job import write_report
 
-    if (folder / store.MANIFEST).exists():
-        store.read_manifest(folder)
     results = read_results(folder)
     with store.writing(folder):
         write_report(folder)
