@@ -27,8 +27,9 @@ compare(
     patch.object(kernels, "_CPU_FLASH", None),
 )
 a, b = torch.randn(2048, 2048), torch.randn(2048, 512)
-compare(
-    "The solver's product, 2,048 × 2,048 × 512",
-    lambda: matrices.product(a, b),
-    patch.object(matrices, "_HAS_ONEDNN", False),
-)
+with patch.object(matrices, "_USES_ONEDNN", True):
+    compare(
+        "The solver's product, 2,048 × 2,048 × 512",
+        lambda: matrices.product(a, b),
+        patch.object(matrices, "_USES_ONEDNN", False),
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import torch
 from torch import Tensor
@@ -12,6 +13,8 @@ from edgeprobe.probes.matrices import product
 
 # The Hessian is added up over so many rows at a time, which bounds its working memory.
 _CHUNK_ROWS = 4096
+# Narrower strips of a symmetric product would waste less, but run below full speed.
+_STRIP = 768
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,19 @@ class Design:
         """Return the Hessian's lower triangle, which is all that a Cholesky factorisation reads."""
         hessian = curvature.new_zeros(sum(self._widths), sum(self._widths))
         cells = [strip.split(self._widths, dim=1) for strip in hessian.split(self._widths)]
-        for a, (values, index) in enumerate(zip(self.values, self.index, strict=True)):
-            for b in range(a, len(self.values)):
-                for own, rows, starts in self._chunks(b):
-                    mixed = embedding_bag(
-                        index[rows], values, starts, mode="sum", per_sample_weights=curvature[rows]
-                    )
-                    cells[b][a].add_(product(own.T, mixed))
+        for a, b in combinations_with_replacement(range(len(self.values)), 2):
+            # The product runs over one part's values, so that should be the shorter part.
+            is_b_shorter = len(self.values[b]) <= len(self.values[a])
+            short, long, cell = (b, a, cells[b][a]) if is_b_shorter else (a, b, cells[b][a].T)
+            values, index = self.values[long], self.index[long]
+            for own, rows, starts in self._chunks(short):
+                mixed = embedding_bag(
+                    index[rows], values, starts, mode="sum", per_sample_weights=curvature[rows]
+                )
+                if a == b:
+                    _add_lower_triangle_(cell, own, mixed)
+                else:
+                    cell.add_(product(own.T, mixed))
         hessian[-1] = self.gradient(curvature[:, None])[:, 0]
         return hessian
 
@@ -87,3 +96,11 @@ class Design:
             every = torch.arange(len(values), device=index.device)
             bags.append((rows, torch.searchsorted(ordered, every)))
         return bags
+
+
+def _add_lower_triangle_(square: Tensor, left: Tensor, right: Tensor) -> None:
+    """Add leftᵀ · right in strips of rows, each of which ends at the diagonal."""
+    for start in range(0, len(square), _STRIP):
+        stop = start + _STRIP
+        strip = product(left[:, start:stop].contiguous().T, right[:, :stop].contiguous())
+        square[start:stop, :stop].add_(strip)

@@ -51,7 +51,9 @@ class LinearProbe(FoldScorer):
         self, features: Features, labels: Bools, folds: Sequence[Fold], advance: Advance = silent
     ) -> list[NDArray[np.float32]]:
         scaler = Scaler(features, self.C, self.device)
-        targets = torch.tensor(labels.reshape(len(labels), -1), device=self.device).float()
+        # Shuffled labels come stored by columns, which would slow every step that reads them.
+        by_rows = np.ascontiguousarray(labels.reshape(len(labels), -1))
+        targets = torch.tensor(by_rows, device=self.device).float()
         train = torch.tensor(np.column_stack([fold.train for fold in folds]), device=self.device)
         positives, rows = train.T.float() @ targets, train.sum(0)[:, None]
         self.notes[ONE_CLASS] += int(((positives == 0) | (positives == rows)).sum())

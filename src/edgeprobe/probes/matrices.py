@@ -3,8 +3,11 @@
 import torch
 from torch import Tensor
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
+# On a CPU, torch multiplies and factorises with MKL, which is at its best only on Intel's own.
+_USES_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    and not torch.cpu.get_capabilities().get("cpu_name", "").startswith("Intel")
 )
 # Below so many multiplications, oneDNN's set-up costs more than it saves.
 _SMALL_PRODUCT = 1 << 21
@@ -16,7 +19,7 @@ _LEAF = 256
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """Multiply matrices. On AMD processors, oneDNN is twice as fast as torch's own product."""
-    if not (_HAS_ONEDNN and a.is_cpu) or a.numel() * b.shape[1] < _SMALL_PRODUCT:
+    if not (_USES_ONEDNN and a.is_cpu) or a.numel() * b.shape[1] < _SMALL_PRODUCT:
         return a @ b
     # oneDNN copies a first factor that is transposed, so that should be the smaller one.
     if not a.is_contiguous() and a.numel() > 2 * b.numel():
@@ -28,17 +31,21 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def invert_(lower: Tensor) -> Tensor:
-    """Invert a positive definite matrix in place, from its lower triangle.
-
-    On a CPU each stage works by halves, so that `product` does nearly all the work.
-    """
-    return _gram_(_inverse_root_(lower))
+    """Invert a positive definite matrix in place, from its lower triangle."""
+    if _USES_ONEDNN and lower.is_cpu:
+        # Each stage works by halves, so that `product` does nearly all the work.
+        return _gram_(_inverse_root_(lower))
+    # LAPACK goes by columns, and would copy a matrix that goes by rows.
+    upper = lower.T
+    torch.linalg.cholesky(upper, upper=True, out=upper)
+    torch.cholesky_inverse(upper, upper=True, out=upper)
+    return lower
 
 
 def _inverse_root_(lower: Tensor) -> Tensor:
     """Replace a matrix by the inverse of its Cholesky factor."""
-    if len(lower) <= _LEAF or not lower.is_cpu:
-        identity = torch.eye(len(lower), device=lower.device)
+    if len(lower) <= _LEAF:
+        identity = torch.eye(len(lower))
         factor = torch.linalg.cholesky(lower)
         return lower.copy_(torch.linalg.solve_triangular(factor, identity, upper=False))
     first, above, below, second = _quarters(lower)
@@ -53,7 +60,7 @@ def _inverse_root_(lower: Tensor) -> Tensor:
 
 def _gram_(root: Tensor) -> Tensor:
     """Replace a lower triangular matrix R by RᵀR."""
-    if len(root) <= _LEAF or not root.is_cpu:
+    if len(root) <= _LEAF:
         return root.copy_(root.T @ root)
     first, above, below, second = _quarters(root)
     across = below.T.contiguous()

@@ -38,7 +38,7 @@ def mlp_out_of_fold(
     def fit(train: Bools, test: Bools) -> Tensors:
         values = [standardised(part.values, part.index[train]) for part in features]
         parts = zip(values, features, strict=True)
-        if not any(np.any(scaled[np.unique(part.index[train])]) for scaled, part in parts):
+        if not any(scaled.any(axis=1)[part.index[train]].any() for scaled, part in parts):
             return {"logits": np.zeros(test.sum())}
         on_device = [torch.as_tensor(part, device=device) for part in values]
         known, unknown = (

@@ -3,6 +3,8 @@
 Vectors are standardised over all calls, which takes no label.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import svd
 
@@ -11,20 +13,32 @@ from edgeprobe.probes.features import Columns, columns_of, standardised
 from edgeprobe.utils.arrays import Floats, Ints
 
 RANK = 32
+_ROWS = 4096
 
 
 def product(sources: Floats, targets: Floats, pairs: Ints) -> list[Columns]:
     """Return the features [H_i ; H_j ; H_i ⊙ H_j]."""
     i, j = pairs.T
-    both = standardised(sources)[i]
-    both *= standardised(targets)[j]
+    left, right = _of_both(standardised, sources, targets)
+    both = left[i]
+    # A few rows at a time, since a second array of all pairs may take a gigabyte.
+    for rows in np.array_split(np.arange(len(pairs)), len(pairs) // _ROWS + 1):
+        both[rows] *= right[j[rows]]
     return [columns_of(sources, i), columns_of(targets, j), columns_of(both)]
 
 
 def bilinear(sources: Floats, targets: Floats, pairs: Ints) -> list[Columns]:
     """Return features for H_iᵀ W H_j, on the two sides' leading principal components."""
-    left, right = _components(sources)[pairs[:, 0]], _components(targets)[pairs[:, 1]]
-    return [columns_of((left[:, :, None] * right[:, None]).reshape(len(pairs), -1))]
+    left, right = _of_both(_components, sources, targets)
+    outer = left[pairs[:, 0], :, None] * right[pairs[:, 1], None]
+    return [columns_of(outer.reshape(len(pairs), -1))]
+
+
+def _of_both(
+    change: Callable[[Floats], Floats], sources: Floats, targets: Floats
+) -> tuple[Floats, Floats]:
+    changed = change(sources)
+    return changed, changed if targets is sources else change(targets)
 
 
 def _components(vectors: Floats) -> Floats:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -122,10 +123,18 @@ def _descend(
     result = torch.empty_like(weights)
     for _ in range(iterations):
         descent.step(partial(product, inverse))
-        result.index_copy_(1, descent.live, descent.weights)
+        live, weights = descent.live, descent.weights
         if not descent.keep(~(descent.decrement < tolerance**2)):
             break
+        if len(descent.live) < len(live):
+            result.index_copy_(1, live, weights)
+    result.index_copy_(1, descent.live, descent.weights)
     return result, descent.live[~(descent.decrement < tolerance**2)]
+
+
+class _Step(NamedTuple):
+    direction: Tensor
+    gradient: Tensor
 
 
 class Descent:
@@ -136,18 +145,16 @@ class Descent:
         self.live = torch.arange(weights.shape[1], device=weights.device)
         # The square of the Newton decrement before the last step.
         self.decrement = weights.new_ones(weights.shape[1])
-        # The last step's direction and gradient.
-        self._last: list[Tensor] = []
-        self._residuals: list[Tensor] = []
+        self._last: _Step | None = None
 
-    @property
+    @cached_property
+    def _chance(self) -> Tensor:
+        return self.logits.sigmoid()
+
+    @cached_property
     def errors(self) -> Tensor:
         """The loss's gradient in the logits."""
-        if not self._residuals:
-            chance = self.logits.sigmoid()
-            errors = (chance - self.problems.labels).mul_(self.problems.row_weights)
-            self._residuals = [chance, errors]
-        return self._residuals[1]
+        return (self._chance - self.problems.labels).mul_(self.problems.row_weights)
 
     def step(self, inverse_times: Callable[[Tensor], Tensor]) -> None:
         design, problems = self._design, self.problems
@@ -155,14 +162,13 @@ class Descent:
         direction = problems.freed(inverse_times(problems.freed(gradient)))
         decrement = _dot(gradient, direction)
         if self._last:
-            last_direction, last_gradient = self._last
-            momentum = decrement - _dot(last_gradient, direction)
+            momentum = decrement - _dot(self._last.gradient, direction)
             momentum /= self.decrement.clamp(min=1e-30)
-            direction.addcmul_(last_direction, momentum.clamp(min=0))
+            direction.addcmul_(self._last.direction, momentum.clamp(min=0))
 
         change = design.logits(direction)
         weighted = change * problems.row_weights
-        bend = _spread(self._residuals[0]).mul_(weighted).mul_(change).sum(0)
+        bend = _spread(self._chance).mul_(weighted).mul_(change).sum(0)
         bend += (problems.penalty * direction).mul_(direction).sum(0)
         step = -_dot(gradient, direction) / bend.clamp(min=1e-30)
         # The curvature grows by at most e^|change|, so this shortened step always descends.
@@ -170,7 +176,8 @@ class Descent:
         step *= torch.where(reach > 1, reach.log1p() / reach, 1)
         self.weights.addcmul_(direction, step)
         self.logits.addcmul_(change, step)
-        self.decrement, self._last, self._residuals = decrement, [direction, gradient], []
+        self.decrement, self._last = decrement, _Step(direction, gradient)
+        self._forget_errors()
 
     def keep(self, going: Tensor) -> bool:
         """Go on with at least the columns that are `going`, and say whether there are any."""
@@ -182,9 +189,13 @@ class Descent:
             self.live, self.decrement = self.live[kept], self.decrement[kept]
             self.problems = self.problems.columns(kept)
             self.weights, self.logits = _columns(self.weights, kept), _columns(self.logits, kept)
-            self._last = [_columns(part, kept) for part in self._last]
-            self._residuals = [_columns(part, kept) for part in self._residuals]
+            self._last = self._last and _Step(*(_columns(part, kept) for part in self._last))
+            self._forget_errors()
         return count > 0
+
+    def _forget_errors(self) -> None:
+        for name in ("_chance", "errors"):
+            vars(self).pop(name, None)
 
 
 def precondition(design: Design, problems: Problems, chance: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,20 +16,15 @@ def run(study: Probing) -> MlpResult:
     if any(len(set(groups[fold.train])) < 2 for fold in folds):
         raise Untestable("early stopping needs two training groups in every fold")
 
+    device, checkpoints = study.probe.device, study.probe.checkpoints
+
     def compare(fitted: Predictions) -> AgainstLinear:
+        features = fitted.features
         with progress("Training MLPs", len(folds)) as advance:
-            features, probe = fitted.features, study.probe
             nonlinear = mlp_out_of_fold(
-                features,
-                labels,
-                groups,
-                folds,
-                settings.seed,
-                probe.device,
-                probe.checkpoints,
-                advance,
+                features, labels, groups, folds, settings.seed, device, checkpoints, advance
             )
-        linear_logits = study.probe.out_of_fold(fitted.features, labels, folds)
+        linear_logits = study.probe.out_of_fold(features, labels, folds)
         mlp, linear = (
             study.crossfit.bootstrap.auroc(labels, Scores(s)) for s in (nonlinear, linear_logits)
         )

@@ -1,5 +1,7 @@
 """Which of several like calls fed this one? Probes that see both calls at once."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from edgeprobe.experiments import export_probe
@@ -46,19 +48,24 @@ def run(study: Study) -> RelationalResult:
 
 
 def _on_residuals(study: Study, metrics: SourceMetrics, ours: Measured) -> dict[str, ComparedProbe]:
-    # Each is dropped before the next is built, since its features may take gigabytes.
-    def fitted(features: Features) -> ComparedProbe:
-        found = study.fit(*features)
+    def calls() -> list[Floats]:
+        return [study.run.mean_of_layers("call-mean")] * 2
+
+    def spans() -> list[Floats]:
+        return [study.run.vectors(name) for name in POOLED_SPANS]
+
+    # Vectors are read anew for each reader, so that no fit holds gigabytes that it does not use.
+    def fitted(build: Callable[..., Features], read: Callable[[], list[Floats]]) -> ComparedProbe:
+        found = study.fit(*build(*read(), study.table.rows))
         measured = compared(metrics.measure(found.scores()), ours)
         return ComparedProbe(**measured, graph_swap=attempt(found.graph_swap))
 
-    def readers(sources: Floats, targets: Floats) -> list[ComparedProbe]:
-        builders = relational.product, relational.bilinear
-        return [fitted(build(sources, targets, study.table.rows)) for build in builders]
-
-    found = readers(*[study.run.mean_of_layers("call-mean")] * 2)
-    found += readers(*map(study.run.vectors, POOLED_SPANS))
-    return dict(zip(("product", "bilinear", "product_spans", "bilinear_spans"), found, strict=True))
+    return {
+        "product": fitted(relational.product, calls),
+        "bilinear": fitted(relational.bilinear, calls),
+        "product_spans": fitted(relational.product, spans),
+        "bilinear_spans": fitted(relational.bilinear, spans),
+    }
 
 
 def _baselines(study: Study, metrics: SourceMetrics) -> dict[str, Measured]:
