@@ -1,5 +1,6 @@
 """The area under the ROC curve, plain or within strata. Ties count half."""
 
+from collections.abc import Iterable
 from typing import Final
 
 import numpy as np
@@ -43,13 +44,8 @@ def weighted_wins(
 
 def _by_table(labels: Bools, keys: Ints, floors: Ints, groups: Ints, weights: Floats) -> Floats:
     order, marks = _among_negatives(labels, keys, floors)
-    count, positives = weights.shape[1], np.count_nonzero(labels)
-    # How many of each group's positives have each place.
-    first, tied, above, end = (
-        csr_array((np.ones(positives), (groups[labels], mark)), (count, len(order) + 1))
-        for mark in marks
-    )
-    picks = vstack([(tied + above) / 2 - first, end - first], format="csr")
+    count = weights.shape[1]
+    picks = _picks(groups[labels], marks, count, len(order) + 1)
     table = np.empty((2 * count, count))
     for some in np.array_split(np.arange(count), -(-count // 128)):
         sums = np.zeros((len(order) + 1, len(some)), np.int32)
@@ -72,14 +68,27 @@ def _among_negatives(labels: Bools, keys: Ints, floors: Ints) -> tuple[Ints, lis
 def _by_running_sums(
     labels: Bools, keys: Ints, floors: Ints, groups: Ints, weights: Floats
 ) -> Floats:
-    order, (first, tied, above, end) = _among_negatives(labels, keys, floors)
-    found = []
-    for some in np.array_split(weights, -(-len(weights) // 32)):
-        by_group, sums = some.T.copy(), np.zeros((len(order) + 1, len(some)))
-        np.cumsum(by_group[groups[order]], axis=0, out=sums[1:])
-        counts = np.array([(sums[tied] + sums[above]) / 2, sums[end]]) - sums[first]
-        found.append(np.einsum("kpw,pw->kw", counts, by_group[groups[labels]]))
+    order, marks = _among_negatives(labels, keys, floors)
+    # Sums are wanted only at the marks, so the negatives between two marks are added up first.
+    places, marked = np.unique(marks, return_inverse=True)
+    runs = np.searchsorted(places, np.arange(len(order)), "right")
+    in_runs = csr_array(
+        (np.ones(len(order)), (runs, groups[order])), (len(places) + 1, weights.shape[1])
+    )
+    picks, found = _picks(groups[labels], marked, weights.shape[1], len(places) + 1), []
+    for some in np.array_split(weights, -(-len(weights) // 16)):
+        by_group = some.T.copy()
+        counts = picks @ np.cumsum(in_runs @ by_group, axis=0)
+        found.append((counts.reshape(2, *by_group.shape) * by_group).sum(1))
     return np.hstack(found)
+
+
+def _picks(owners: Ints, marks: Iterable[Ints], groups: int, places: int) -> csr_array:
+    """Return the map from running sums of negatives to each group's wins, and then comparisons."""
+    first, tied, above, end = (
+        csr_array((np.ones(len(owners)), (owners, mark)), (groups, places)) for mark in marks
+    )
+    return vstack([(tied + above) / 2 - first, end - first], format="csr")
 
 
 def _keys(scores: Floats, strata: Ints | None) -> tuple[Ints, Ints]:
