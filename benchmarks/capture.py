@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +60,7 @@ def main():
     parser.add_argument("--model", default="ibm-granite/granite-4.0-350m")
     parser.add_argument("--nnsight", type=Path, metavar="PYTHON")
     parser.add_argument("--lens", type=Path, metavar="PYTHON")
+    parser.add_argument("--repeats", type=int, default=1, help="take turns, and keep the least")
     options = parser.parse_args()
     corpus, name = read_logs(options.logs, tools=options.tools, limit=options.limit), options.model
     peers = {
@@ -68,18 +71,19 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         home = Path(temporary)
         ours(Corpus(shop_corpus(1)), name, home / "warm", True)
-        found = {
-            "edgeprobe": ours(corpus, name, home / "alone", False),
-            "edgeprobe, with attention": ours(corpus, name, home / "run", True),
-        }
-        run = open_run(home / "run")
-        dtype, passes = run._stored.manifest.model.dtype, peer_passes(run)
+        runs = defaultdict(list)
+        for turn in range(options.repeats):
+            runs["edgeprobe"].append(ours(corpus, name, home / f"alone{turn}", False))
+            runs["edgeprobe, with attention"].append(ours(corpus, name, home / f"run{turn}", True))
+            run = open_run(home / f"run{turn}")
+            dtype, passes = run._stored.manifest.model.dtype, peer_passes(run)
+            (home / "passes.json").write_text(json.dumps(passes))
+            for label, (python, peer) in peers.items():
+                if python:
+                    runs[label].append(theirs(python.absolute(), peer, name, dtype, home))
         pieces = [(b.shared, len(b.tokens)) for b in plan_branches(flatten(unpack(run._stored)))[0]]
-        (home / "passes.json").write_text(json.dumps(passes))
-        for label, (python, peer) in peers.items():
-            if python:
-                found[label] = theirs(python.absolute(), peer, name, dtype, home)
 
+    found = {label: min(timed, key=itemgetter(0)) for label, timed in runs.items()}
     exact_model, (ids, reads) = hooked.load(name, "float32"), passes[0]
     exact, sites = hooked.read(exact_model, ids, reads).numpy(), [site for site, _, _ in reads]
     rate = matrix_rate("cpu", getattr(torch, dtype), 2048)
@@ -89,7 +93,8 @@ def main():
     for label, (seconds, vectors) in found.items():
         ran = [(0, len(ids)) for ids, _ in passes] if label in peers else pieces
         print(
-            f"{label}: {sum(b - a for a, b in ran):,} tokens, {seconds:.1f} s, "
+            f"{label}: {sum(b - a for a, b in ran):,} tokens, {seconds:.1f} s "
+            f"(at most {max(map(itemgetter(0), runs[label])):.1f}), "
             f"{fastest / seconds:.2f}× the fastest peer's speed, "
             f"{operations(exact_model, ran) / seconds / rate:.0%} of the matrix rate; off by "
             f"{relative_error(vectors, plain):.4f} from the hooks, and by "

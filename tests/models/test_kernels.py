@@ -25,7 +25,9 @@ def plain(query, key, value, scale):
     )
 
 
-@pytest.mark.parametrize("shape", [(1, 40), (30, 30), (301, 9000), (20, 50, 6)])
+@pytest.mark.parametrize(
+    "shape", [(1, 40), (30, 30), (170, 170), (301, 340), (301, 9000), (20, 50, 6), (20, 600, 6)]
+)
 def test_every_kernel_matches_masked_attention(shape):
     given = states(*shape)
     expected = plain(*given, 0.9)

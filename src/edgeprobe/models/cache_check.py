@@ -56,11 +56,11 @@ def _agreeing(model: PreTrainedModel) -> Iterator[Engine]:
     with prepared(model, OUR_ATTENTION if can_switch else None):
         can_switch = config._attn_implementation == OUR_ATTENTION
     may_share, branching = may_share_prefixes(model.config), ([trunk], [decoy], [branch])
-    for cached in checked("cached", OUR_ATTENTION, *branching) if may_share and can_switch else ():
+    if may_share and can_switch:
         takes_positions = "position_ids" in inspect.signature(model.forward).parameters
         if takes_positions and may_batch_branches(model.config):
             yield from checked("batched", OUR_ATTENTION, [trunk], [decoy, branch])
-        yield cached
+        yield from checked("cached", OUR_ATTENTION, *branching)
     stock = OBSERVED_ATTENTION if can_switch else None
     if may_share:
         yield from checked("cached", stock, *branching)

@@ -30,8 +30,8 @@ from edgeprobe.utils.arrays import Floats, Ints
 # How a model's cache may be used: never; for one more token; cut back; by several branches a pass.
 Mode = Literal["fresh", "appended", "cached", "batched"]
 
-# A GPU needs longer passes to hide the time that Python takes to launch its kernels.
-CHUNK_TOKENS = {"cpu": 512, "cuda": 2048, "mps": 512}
+# A CPU repacks the weights for each pass, and a GPU waits for Python to launch its kernels.
+CHUNK_TOKENS = {"cpu": 1024, "cuda": 2048, "mps": 512}
 # Greedy decoding looks for its end after so many tokens. On a GPU each look waits for all its work.
 _TOKENS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 8, "mps": 8}
 

@@ -20,6 +20,8 @@ _PRODUCTS_BEAT_FLASH = bool(_CPU.get("avx512_bf16") and not _CPU.get("amx_bf16")
 _SCORES, _MOST_ROWS = 1 << 22, 768
 # In powers of two. bfloat16 holds a larger score too coarsely.
 _LARGEST_SCORE = 48
+# The flash kernel skips future keys only by 512, which wastes half its work on a short context.
+_SHORT_PREFIX, _TILE_ROWS = 512, 256
 # The public wrapper of this kernel does not return the log-normalisers that `_prefix_apart` needs.
 _CPU_FLASH = getattr(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu", None)
 
@@ -36,7 +38,9 @@ def attend(query: Tensor, key: Tensor, value: Tensor, scaling: float | None) -> 
         found = by_matrix_products(query[0], key[0], value[0], scale)
         if found is not None:
             return found[None]
-    if _CPU_FLASH and query.is_cpu and past and value.shape[-1] == width:
+    if query.is_cpu and past <= _SHORT_PREFIX:
+        return _in_tiles(query, key, value, scale)
+    if _CPU_FLASH and query.is_cpu and value.shape[-1] == width:
         return _prefix_apart(_CPU_FLASH, query, key, value, scale).transpose(1, 2)
     key, value = (states.repeat_interleave(heads // key.shape[1], 1) for states in (key, value))
     return _public(query, key, value, scale)
@@ -52,6 +56,26 @@ def _has_flash(query: Tensor, key: Tensor, value: Tensor) -> bool:
     if not query.is_cuda or query.shape[-1] % 8:
         return False
     return cuda.can_use_flash_attention(cuda.SDPAParams(query, key, value, None, 0.0, False, True))
+
+
+def _in_tiles(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    """Attend for a few tokens at a time, each time to no later keys than theirs."""
+    _, heads, length, width = query.shape
+    _, shared, total, _ = key.shape
+    group, mixed = heads // shared, []
+    step = min(max(_TILE_ROWS // group, 1), length)
+    # A key head's rows go token by token.
+    rows = query.reshape(1, shared, group, length, width).transpose(2, 3).flatten(2, 3)
+    future = query.new_full((step, total + step), -torch.inf).triu_(total + 1)
+    future = future.repeat_interleave(group, 0)
+    for number, tile in enumerate(rows.split(step * group, dim=2)):
+        before = total - length + number * step
+        seen = min(before + step, total)
+        mask = future[: tile.shape[2], total - before :][:, :seen]
+        keys, values = key[:, :, :seen], value[:, :, :seen]
+        found = scaled_dot_product_attention(tile, keys, values, mask, scale=scale)
+        mixed.append(found.unflatten(2, (-1, group)).transpose(1, 2))
+    return torch.cat(mixed, dim=1).flatten(2, 3)
 
 
 def _prefix_apart(
