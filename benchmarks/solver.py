@@ -21,6 +21,7 @@ from edgeprobe import cross_validate
 from edgeprobe.experiments.analysis import open_study
 from edgeprobe.probes.folds import assign_folds
 from edgeprobe.settings import Settings
+from edgeprobe.store.folder import RunFolder
 
 WIDTH, C = 5120, 0.01
 # Trajectories as long as the paper's.
@@ -95,7 +96,7 @@ def main():
     options = parser.parse_args()
     rng, count = np.random.default_rng(0), options.label_vectors
     if options.run:
-        study = open_study(options.run, Settings(), "cpu")
+        study = open_study(RunFolder(options.run), Settings(), "cpu")
         vectors, pairs, groups = study.vectors, study.table.rows, study.table.group
         labels = with_shuffles(study.labels(), count, rng)
     else:
