@@ -13,7 +13,7 @@ from edgeprobe.capture.corpus import capture_corpus
 from edgeprobe.capture.untrained import capture_untrained
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.models.choice import ModelChoice
-from edgeprobe.models.engine import Engine
+from edgeprobe.models.engine import CHUNK_TOKENS, Engine
 from edgeprobe.store import checkpoints
 from edgeprobe.store.layout import SITES
 from edgeprobe.store.writer import writing
@@ -28,6 +28,14 @@ def capture(model, folder, corpus=CORPUS, dtype="float32"):
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_passes():
+    """So that this small corpus has passes before and after the one that fails."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(CHUNK_TOKENS, "cpu", 512)
+        yield
 
 
 @pytest.fixture(scope="module")
