@@ -37,9 +37,8 @@ def mlp_out_of_fold(
 ) -> Floats:
     def fit(train: Bools, test: Bools) -> Tensors:
         values = [standardised(part.values, part.index[train]) for part in features]
-        varying = (np.flatnonzero(scaled.any(axis=1)) for scaled in values)
-        parts = zip(features, varying, strict=True)
-        if not any(np.isin(part.index[train], rows).any() for part, rows in parts):
+        parts = zip(values, features, strict=True)
+        if not any(np.take(scaled.any(axis=1), part.index[train]).any() for scaled, part in parts):
             return {"logits": np.zeros(test.sum())}
         on_device = [torch.as_tensor(part, device=device) for part in values]
         known, unknown = (
