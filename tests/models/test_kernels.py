@@ -35,9 +35,10 @@ def test_every_kernel_matches_masked_attention(shape):
     torch.testing.assert_close(by_matrix_products(*(part[0] for part in given), 0.9), expected[0])
 
 
+@pytest.mark.parametrize("total", [200, 700], ids=["short prefix", "long prefix"])
 @pytest.mark.parametrize("shift", [-30, 30])
-def test_scores_too_large_for_bfloat16_go_to_the_flash_kernel(shift):
-    query, key, value = states(40, 200)
+def test_scores_too_large_for_bfloat16_go_to_the_flash_kernel(shift, total):
+    query, key, value = states(40, total)
     query[..., 0], key[..., 0] = 10, shift
     given = [part.bfloat16() for part in (query, key, value)]
     assert by_matrix_products(*(part[0] for part in given), 1) is None
