@@ -4,7 +4,7 @@ import json
 import re
 
 from edgeprobe.agents.loop import AgentLoop, Turn
-from edgeprobe.logs.trajectory import Author, Call, Message, Sampling, Setup
+from edgeprobe.logs.trajectory import Call, ChatModel, Message, Sampling, Setup
 
 
 def calling(name, arguments):
@@ -18,7 +18,7 @@ def saying(text):
 class Scripted:
     """Takes a list of turns, or a function from the conversation to the next turn."""
 
-    author = Author(model="script")
+    author = ChatModel(model="script")
 
     def __init__(self, script):
         self.script, self.seeds = script if callable(script) else iter(script), []

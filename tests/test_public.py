@@ -33,15 +33,15 @@ MEMBERS = {
     "Evidence": "value in_output in_arguments",
     "Experiment": "__call__",
     "LogFile": "path tools notes",
-    "Message": "role content reasoning calls answers",
+    "Message": "role author written_by content reasoning calls answers restart",
     "Oracle": "__call__",
     "Predictions": "scores describe minus nulls",
     "Site": "__call__",
     "Span": "tokens start",
     "Study": "labels pairs fit fit_pairs residual attention position scaffold flexible_scaffold "
     "surface",
-    "Trajectory": "id task_id reward messages tools edges meta steps",
-    "Transcript": "__init__ say call answer messages",
+    "Trajectory": "id task_id reward messages tools edges meta steps context_of",
+    "Transcript": "__init__ say call answer restart position messages",
 }
 
 

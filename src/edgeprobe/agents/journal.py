@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.trajectory import (
     FORMAT,
-    Author,
+    ChatModel,
     Setup,
     Trajectory,
     from_json_lines,
@@ -60,7 +60,7 @@ class Journal:
         )
 
 
-def recorded_agent(path: Path) -> Author | None:
+def recorded_agent(path: Path) -> ChatModel | None:
     """Return the agent of a rollout file's first task, if there is one."""
     with suppress(OSError, ValueError, TypeError, IndexError), path.open("rb") as file:
         rollout = from_json_lines(file.readline())[0].rollout

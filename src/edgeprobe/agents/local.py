@@ -11,7 +11,7 @@ import torch
 from edgeprobe.agents.loop import ContextFull, Turn
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.tools import Schemas
-from edgeprobe.logs.trajectory import Author, Generated, Message, Sampling
+from edgeprobe.logs.trajectory import ChatModel, Generated, Message, Sampling
 from edgeprobe.models.cache_check import start_engine
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.models.engine import Engine
@@ -47,7 +47,7 @@ class LocalPolicy:
             if weights_of
             else checkpoint.engine(choice.device, dtype, with_head=True)
         )
-        self.author = Author(
+        self.author = ChatModel(
             model=choice.name,
             revision=checkpoint.revision,
             dtype=dtype,

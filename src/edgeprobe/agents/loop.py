@@ -9,8 +9,8 @@ from edgeprobe.agents.environment import Environment
 from edgeprobe.logs.checks import CALLS
 from edgeprobe.logs.tools import Schemas, tool_schemas
 from edgeprobe.logs.trajectory import (
-    Author,
     Call,
+    ChatModel,
     Edge,
     Message,
     Outcome,
@@ -39,7 +39,7 @@ class Turn:
 
 
 class Policy(Protocol):
-    author: Author
+    author: ChatModel
 
     def respond(self, messages: Sequence[Message], tools: Schemas, seed: int) -> Turn: ...
 

@@ -11,7 +11,7 @@ from edgeprobe.errors import EdgeprobeError, first_line
 from edgeprobe.logs.formats.datasets.sharegpt import split_calls
 from edgeprobe.logs.json_text import parse_embedded
 from edgeprobe.logs.tools import Schemas
-from edgeprobe.logs.trajectory import Author, Call, Message, Sampling
+from edgeprobe.logs.trajectory import Call, ChatModel, Message, Sampling
 from edgeprobe.models.templates.chat import Accepts, Chat
 
 # As vLLM, llama.cpp and OpenAI word it.
@@ -54,7 +54,7 @@ class ServerPolicy:
         self._extra: dict[str, Any] = {"top_k": sampling.top_k}
         if template_arguments:
             self._extra["chat_template_kwargs"] = template_arguments
-        self.author = Author(model=model, template_arguments=template_arguments)
+        self.author = ChatModel(model=model, template_arguments=template_arguments)
 
     def respond(self, messages: Sequence[Message], tools: Schemas, seed: int) -> Turn:
         request: dict[str, Any] = {

@@ -96,7 +96,7 @@ class Explainer:
         """Return a call's explanation, with passages from so many sources, and risk's signals."""
         context, made = self.context(trajectory, call, self.notes), trajectory.steps()[call].call
         history = context.history
-        requests = [k for k in context.places if history[k].role == "user"][-1:]
+        requests = [k for k in context.places if history[k].written_by == "user"][-1:]
         ranges = {k: context.source_range(k) for k in context.places}
         # By message: the drop for the tool's name, and for each argument.
         drops = self._drops(context, ranges, _SOURCES, always=requests)

@@ -45,7 +45,7 @@ def signals(
         for part in (0, 1)
         for role in ("tool", "user")
     ]
-    asked = words(" ".join(m.content for m in history if m.role == "user"))
+    asked = words(" ".join(m.content for m in history if m.written_by == "user"))
     outputs = [words(m.content) - asked for m in history if m.role == "tool"]
     shares = []
     tool = words(call.name)

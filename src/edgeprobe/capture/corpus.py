@@ -12,7 +12,7 @@ from edgeprobe.capture.shares import divide
 from edgeprobe.capture.sites import CallSpans, Site, site_spans
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.corpus import Corpus
-from edgeprobe.logs.trajectory import to_json_lines
+from edgeprobe.logs.trajectory import to_json_lines, trajectories_sha256
 from edgeprobe.models.choice import ModelChoice, TemplateChoice
 from edgeprobe.models.loading import Checkpoint, TrainedWeights, find_checkpoint
 from edgeprobe.models.templates.render import render_calls
@@ -83,7 +83,7 @@ def _prepare(
 ) -> tuple[Manifest, CallSpans]:
     """Render the calls and write all but the residuals, unless the folder holds another run."""
     model = checkpoint.describe(dtype, checkpoint.revision)
-    trajectories_sha256 = sha256(to_json_lines(corpus.trajectories, origins=False))
+    input_sha256 = trajectories_sha256(corpus.trajectories)
     sites = (*SITES, name_of(site, SHARD_KEYS)) if site else SITES
     if stored:
         if stored.sites != sites:
@@ -92,7 +92,7 @@ def _prepare(
             raise _mixing(folder, f"model ({stored.model.name}, revision {stored.model.revision})")
         if stored.model.dtype != dtype:
             raise _mixing(folder, f"dtype ({stored.model.dtype})")
-        if stored.trajectories_sha256 != trajectories_sha256:
+        if stored.trajectories_sha256 != input_sha256:
             raise _mixing(folder, "input (other logs, tool schemas or limit)")
 
     rendering = render_calls(checkpoint.tokenizer, corpus.trajectories, template, model.revision)
@@ -123,7 +123,7 @@ def _prepare(
             model=model,
             template=rendering.template,
             inputs=tuple(corpus.files),
-            trajectories_sha256=trajectories_sha256,
+            trajectories_sha256=input_sha256,
             tokens_sha256=sha256(tokens),
             layouts_sha256=sha256(layouts) if relational else None,
             calls=len(rendering.calls),

@@ -20,7 +20,7 @@ _PAYLOADS = {"image_url", "source", "base64", "file_data", "file_url", "mimeType
 _TOOL_LIKE = re.compile(
     r"tool|function|call|result|response|output|input|arg|action", re.IGNORECASE
 )
-COMPACTION_NOTE = "context compactions (the whole history is replayed)"
+COMPACTION_NOTE = "context compactions (later calls are read on the summary and what followed it)"
 ABANDONED_NOTE = "records that were rewound or left on a side branch (left out)"
 BOOKKEEPING_NOTE = "bookkeeping records (left out)"
 MEDIA_NOTE = "images, audio and files left out of messages"

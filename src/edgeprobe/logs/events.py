@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from edgeprobe.logs.trajectory import Message
+from edgeprobe.logs.trajectory import Author, Message
 from edgeprobe.logs.transcript import Transcript
 
 
@@ -13,6 +13,7 @@ class Event(NamedTuple):
     content: Any
     id: Any = None
     name: Any = None
+    author: Author | None = None
 
 
 def add_events(transcript: Transcript, events: Iterable[Event]) -> None:
@@ -24,7 +25,7 @@ def add_events(transcript: Transcript, events: Iterable[Event]) -> None:
         elif event.kind == "reasoning":
             transcript.write("assistant", [{"type": "reasoning", "reasoning": event.content}])
         else:
-            transcript.write(event.kind, event.content)
+            transcript.write(event.kind, event.content, event.author)
 
 
 def events_of(messages: Iterable[Message]) -> Iterator[Event]:
@@ -36,7 +37,7 @@ def events_of(messages: Iterable[Message]) -> Iterator[Event]:
         if message.role == "tool":
             yield Event("result", message.content, str(message.answers))
         elif message.content:
-            yield Event(message.role, message.content)
+            yield Event(message.role, message.content, author=message.author)
         for call in message.calls:
             yield Event("call", call.arguments, str(calls), call.name)
             calls += 1

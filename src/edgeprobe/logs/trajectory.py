@@ -1,18 +1,23 @@
 """The one data model, and its JSON Lines form (docs/formats.md)."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, FiniteFloat, field_validator, model_validator
+from pydantic import Field, FiniteFloat, ValidationInfo, field_validator, model_validator
 
+from edgeprobe.utils.files import sha256
 from edgeprobe.utils.records import Record
 
 FORMAT = "edgeprobe-trajectory"
-VERSION = 1
+VERSION = 2
 # The kind of edge that the value oracle can find.
 COPIED = "copied"
+
+Role = Literal["system", "user", "assistant", "tool"]
+# The person; the agent's program; a file or output pulled into a turn; another agent.
+Author = Literal["user", "harness", "content", "agent"]
 
 
 class Call(Record):
@@ -31,15 +36,38 @@ class Generated(Record):
     calls: tuple[tuple[int, int], ...] = ()
 
 
-class Message(Record):
-    """One turn. A tool's message `answers` a call, by its number in the trajectory from 0."""
+class Restart(Record):
+    """The earlier messages, by their places, that a fresh context keeps around its summary."""
 
-    role: Literal["system", "user", "assistant", "tool"]
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+
+
+class Message(Record):
+    """One turn. A tool's message `answers` a call, by its number in the trajectory from 0.
+
+    `role` is where it stood in the model's context, and `author` is who wrote it, if not that role.
+    A message with `restart` is the summary with which the context was started afresh.
+    """
+
+    role: Role
+    author: Author | None = None
     content: str = ""
     reasoning: str = ""
     calls: tuple[Call, ...] = ()
     answers: int | None = None
     generated: Generated | None = None
+    restart: Restart | None = None
+
+    @property
+    def written_by(self) -> Role | Author:
+        """The author, or else the role. Only "user" means the person's own words."""
+        return self.author or self.role
+
+    @field_validator("author")
+    @classmethod
+    def _omit_own_role(cls, author: Author | None, fields: ValidationInfo) -> Author | None:
+        return None if author == fields.data.get("role") else author
 
     @model_validator(mode="after")
     def _check_generated(self) -> Self:
@@ -62,7 +90,7 @@ class Sampling(Record):
     seed: Annotated[int, Field(ge=0)] = 42
 
 
-class Author(Record):
+class ChatModel(Record):
     """Who wrote a rollout's turns. Of a server's model, only the name is known."""
 
     model: str
@@ -78,8 +106,8 @@ class Setup(Record):
     environment: str
     # Of the file of tasks, where the environment takes one.
     tasks_sha256: str | None = None
-    agent: Author
-    user: Author | None = None
+    agent: ChatModel
+    user: ChatModel | None = None
     sampling: Sampling
 
 
@@ -165,6 +193,9 @@ class Trajectory(Record):
                 if message.role != "tool" or message.answers not in unanswered:
                     raise ValueError(f"message {index} is no tool's answer to an open call")
                 unanswered.remove(message.answers)
+            kept = [*message.restart.before, *message.restart.after] if message.restart else []
+            if len({place for place in kept if 0 <= place < index}) < len(kept):
+                raise ValueError(f"message {index} can keep only earlier messages, once each")
             unanswered.update(range(calls, calls + len(message.calls)))
             calls += len(message.calls)
         pairs = [(edge.source, edge.target) for edge in self.edges or ()]
@@ -186,6 +217,10 @@ class Trajectory(Record):
             for number, (call, turn) in enumerate(calls)
         ]
 
+    def context_of(self, turn: int) -> list[int]:
+        """Return the places of the messages that the agent had when it wrote message `turn`."""
+        return context_of(self.messages, turn)
+
     def with_output(self, call: int, output: str) -> "Trajectory":
         messages = (
             m.model_copy(update={"content": output}) if m.answers == call else m
@@ -201,6 +236,13 @@ class Trajectory(Record):
         return self.origin or f"trajectory {self.id}"
 
 
+def context_of(messages: Sequence[Message], turn: int) -> list[int]:
+    for summary in reversed(range(turn)):
+        if kept := messages[summary].restart:
+            return [*kept.before, summary, *kept.after, *range(summary + 1, turn)]
+    return list(range(turn))
+
+
 def as_record(trajectory: Trajectory, *, origin: bool = True) -> dict[str, Any]:
     fields = trajectory.model_dump(exclude_defaults=True, exclude=set() if origin else {"origin"})
     return {"format": FORMAT, "version": VERSION, **fields}
@@ -208,6 +250,12 @@ def as_record(trajectory: Trajectory, *, origin: bool = True) -> dict[str, Any]:
 
 def to_json_lines(trajectories: Iterable[Trajectory], *, origins: bool = True) -> bytes:
     return "".join(json.dumps(as_record(t, origin=origins)) + "\n" for t in trajectories).encode()
+
+
+def trajectories_sha256(trajectories: Iterable[Trajectory]) -> str:
+    """Hash what they hold. Stored runs know their input by it, so it ignores the version."""
+    records = (as_record(trajectory, origin=False) | {"version": 1} for trajectory in trajectories)
+    return sha256("".join(json.dumps(record) + "\n" for record in records).encode())
 
 
 def from_json_lines(data: bytes) -> list[Trajectory]:

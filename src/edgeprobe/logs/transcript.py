@@ -2,16 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Self
 
 from edgeprobe.logs.checks import at, check_calls, check_nesting
-from edgeprobe.logs.content import read_content
+from edgeprobe.logs.content import COMPACTION_NOTE, read_content
 from edgeprobe.logs.json_text import parse_embedded
-from edgeprobe.logs.trajectory import Call, Message
+from edgeprobe.logs.trajectory import Author, Call, Message
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_STRAY_NOTE = "tool results that answer no call (kept in the context, never a source)"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Transcript:
         self._turns: list[dict[str, Any]] = []
         self._unanswered: list[_OpenCall] = []
         self._calls = 0
+        # The place of the latest result with each id that found no open call.
+        self._strays: dict[str, int] = {}
 
     def add_all(self, items: Any, add: Callable[[Self, Any], None], unit: str = "message") -> Self:
         if not isinstance(items, list):
@@ -49,22 +53,47 @@ class Transcript:
 
     def messages(self) -> tuple[Message, ...]:
         """Return the messages so far."""
+        self._join_early_results()
         return tuple(map(Message.model_validate, self._turns))
 
-    def say(self, role: Any, content: Any, reasoning: Any = None) -> None:
-        """Start a message. The content is text or a list of blocks."""
+    def position(self) -> int:
+        """Return the place that the next message will have, as `restart` takes it."""
+        return len(self._turns)
+
+    def say(
+        self, role: Any, content: Any, reasoning: Any = None, author: Author | None = None
+    ) -> None:
+        """Start a message. The content is text or a list of blocks.
+
+        Give the `author` of text that stands in a user's turn, but that the user did not type.
+        """
         if not isinstance(role, str) or role not in _ROLES:
             raise ValueError(f"role {role!r} is none of {', '.join(_ROLES)}, tool")
         text, thought = read_content(content, self.notes)
         reasoning = reasoning if isinstance(reasoning, str) and reasoning else thought
-        self._turns.append(
-            {"role": _ROLES[role], "content": text, "reasoning": reasoning, "calls": []}
-        )
+        turn = {"role": _ROLES[role], "author": author, "content": text, "reasoning": reasoning}
+        self._turns.append({**turn, "calls": []})
 
-    def write(self, role: Any, content: Any) -> None:
+    def restart(
+        self, summary: Any, before: Iterable[int] | None = None, after: Iterable[int] = ()
+    ) -> None:
+        """Start the context afresh, as a compaction does.
+
+        The agent goes on with the messages at the places `before`, then the summary, which may be
+        empty, and then those at `after`. By default only the system prompt is kept.
+        """
+        if before is None:
+            places = range(len(self._turns))
+            before = takewhile(lambda place: self._turns[place]["role"] == "system", places)
+        kept = {"before": list(before), "after": list(after)}
+        self.say("user", summary, author="harness")
+        self._turns[-1]["restart"] = kept
+        self.notes[COMPACTION_NOTE] += 1
+
+    def write(self, role: Any, content: Any, author: Author | None = None) -> None:
         """Add text as `say` does, but go on with the assistant's turn if that is the last."""
         if role != "assistant" or not self._is_assistant_turn():
-            self.say(role, content)
+            self.say(role, content, author=author)
             return
         turn, pieces = self._turns[-1], read_content(content, self.notes)
         for key, piece in zip(("content", "reasoning"), pieces, strict=True):
@@ -78,12 +107,15 @@ class Transcript:
         if not self._is_assistant_turn():
             self.say("assistant", "")
         self._turns[-1]["calls"].append(Call(name=name, arguments=self._arguments(arguments)))
-        self._unanswered.append(_OpenCall(self._calls, len(self._turns), _id(call_id), name))
+        self._unanswered.append(_OpenCall(self._calls, len(self._turns) - 1, _id(call_id), name))
         self._calls += 1
 
     def answer(self, content: Any, call_id: Any = None, name: Any = None) -> None:
         """Add a tool's result: text, content blocks, or any other JSON value."""
-        self._add_result(content, self._claim(_id(call_id), name))
+        call = self._claim(_id(call_id), name)
+        if call is None and (stray_id := _id(call_id)):
+            self._strays[stray_id] = len(self._turns)
+        self._add_result(content, call)
 
     def answer_no_call(self, content: Any) -> None:
         self._add_result(content, None)
@@ -98,10 +130,30 @@ class Transcript:
 
     def _add_result(self, content: Any, call: int | None) -> None:
         if call is None:
-            note = "tool results that answer no call (kept in the context, never a source)"
-            self.notes[note] += 1
+            self.notes[_STRAY_NOTE] += 1
         text, _ = read_content(content, self.notes, is_result=True)
         self._turns.append({"role": "tool", "content": text, "answers": call})
+
+    def _join_early_results(self) -> None:
+        """Move each result that was logged before its call to just after that call's turn."""
+        # Ids repeat, so this waits until it is known that the call gets no later result.
+        moved_behind: dict[int, int] = {}
+        for call in list(self._unanswered):
+            if call.id in self._strays:
+                place = self._strays.pop(call.id)
+                self._turns[place]["answers"] = call.number
+                moved_behind[place] = call.turn
+                self._unanswered.remove(call)
+                self.notes[_STRAY_NOTE] -= 1
+                self.notes["tool results written before their call (put after it)"] += 1
+        order = sorted(
+            range(len(self._turns)), key=lambda k: (moved_behind.get(k, k), k in moved_behind)
+        )
+        new_place = {old: new for new, old in enumerate(order)}
+        self._turns = [self._turns[old] for old in order]
+        for place, turn in enumerate(self._turns):
+            for kept in turn.get("restart", {}).values():
+                kept[:] = [new_place[old] for old in kept if new_place[old] < place]
 
     def _is_assistant_turn(self) -> bool:
         return bool(self._turns) and self._turns[-1]["role"] == "assistant"

@@ -48,7 +48,7 @@ def user_overlap(table: PairTable, trajectories: Sequence[Trajectory]) -> Floats
     for rows, trajectory in _by_trajectory(table, trajectories):
         steps, last, every, said = trajectory.steps(), set[str](), set[str](), []
         for message in trajectory.messages:
-            if message.role == "user":
+            if message.written_by == "user":
                 every = every | (last := words(message.content))
             said += [(last, every)] * len(message.calls)
         sources = [(words(step.output or ""), words(_arguments(step))) for step in steps]

@@ -19,7 +19,7 @@ from edgeprobe.experiments.interventions.edits import KINDS
 from edgeprobe.experiments.study import Study
 from edgeprobe.experiments.writer import ResultsWriter
 from edgeprobe.logs.corpus import Corpus
-from edgeprobe.logs.trajectory import to_json_lines
+from edgeprobe.logs.trajectory import trajectories_sha256
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.models.recorded import RecordedModel
 from edgeprobe.results.estimates import attempt, tested
@@ -115,8 +115,8 @@ def _perturb(
     with_placebo = choose([*kinds, "none"], KINDS, "perturbation")
     found = variants.teacher_forced(clean, with_placebo, study.settings, limit, notes)
     # Named by its contents, so that a stopped command goes on and another never mixes with it.
-    plan = to_json_lines((variant.trajectory for variant in found), origins=False)
-    facts = [sha256(plan), bool(loop)] + [name_of(site)] * bool(site)
+    plan = trajectories_sha256(variant.trajectory for variant in found)
+    facts = [plan, bool(loop)] + [name_of(site)] * bool(site)
     name = sha256(json.dumps(facts).encode())[:12]
     folder = study.run.folder / COUNTERFACTUALS
     if loop and found:

@@ -14,9 +14,10 @@ def fit(record: Any) -> Fit:
 
 
 def read(record: Any, file: LogFile) -> dict[str, Any]:
-    if record["version"] != VERSION:
+    # Each version only adds fields, so an older record needs no change.
+    if record["version"] not in range(1, VERSION + 1):
         raise UnsupportedRecord(
-            f"format version {record['version']!r} is not the version {VERSION} that this "
-            "edgeprobe reads. Upgrade edgeprobe"
+            f"format version {record['version']!r} is not one of the versions 1 to {VERSION} that "
+            "this edgeprobe reads. Upgrade edgeprobe"
         )
     return {key: value for key, value in record.items() if key not in ("format", "version")}
