@@ -4,6 +4,7 @@ import gzip
 import json
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from support import answer, ask, save
@@ -11,7 +12,8 @@ from support_formats import ANTHROPIC, CHAT
 
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs import checks
-from edgeprobe.logs.corpus import read_logs
+from edgeprobe.logs.corpus import Corpus, read_logs
+from edgeprobe.logs.formats.apis import openai_chat
 
 
 def test_a_folder_is_read_in_order_and_what_is_left_out_is_counted(tmp_path, caplog):
@@ -105,3 +107,32 @@ def test_a_users_own_edges(tmp_path, given):
     assert corpus.oracle == "provided"
     with pytest.raises(EdgeprobeError, match="must run forward among 4 calls"):
         read_logs([record], edges=save(tmp_path / "edges", {"x": [[0, 4]]}))
+
+
+def test_the_default_oracle_is_origin_unless_a_users_format_names_its_own():
+    reader = SimpleNamespace(fit=openai_chat.fit, read=openai_chat.read)
+    assert read_logs([CHAT]).oracle == read_logs([CHAT], format=reader).oracle == "origin"
+    reader.ORACLE = "typed"
+    assert read_logs([CHAT], format=reader).oracle == "typed"
+
+
+def test_a_corpus_knows_each_trajectorys_file_and_how_much_was_not_read(tmp_path):
+    first = save(tmp_path / "a.json", [CHAT, [{"role": "robot"}], CHAT])
+    (tmp_path / "b.json").write_bytes(b"\x1f\x8b damaged")
+    last = save(tmp_path / "c.json", CHAT)
+    corpus = read_logs(tmp_path, skip_bad=True)
+    assert (corpus.paths, corpus.unread) == ([first, first, last], 2)
+    assert read_logs([CHAT]).paths == [None]
+    assert Corpus(corpus.trajectories).paths == [None] * 3
+
+
+def test_a_subagents_prompt_is_found_behind_the_harnesss_text():
+    ours = {"format": "edgeprobe-trajectory", "version": 2}
+    calls = [{"name": "task", "arguments": {"prompt": text}} for text in ("Sweep.", "Dust.")]
+    parent = {**ours, "id": "main", "messages": [{"role": "assistant", "calls": calls}]}
+    messages = [
+        {"role": "user", "author": "harness", "content": "It is Monday."},
+        {"role": "user", "author": "agent", "content": "Dust."},
+    ]
+    child = {**ours, "id": "sub", "meta": {"parent": "main"}, "messages": messages}
+    assert read_logs([parent, child]).trajectories[1].meta["parent_call"] == "1"

@@ -23,6 +23,7 @@ from edgeprobe.utils.records import Record
 from edgeprobe.utils.text import name_of
 
 _MOST_SHOWN = 10
+_IN_MEMORY = Path("<logs>")
 _OR_SKIP = " Mend that record, or go on without it with --skip-bad."
 
 
@@ -38,6 +39,10 @@ class InputFile(Record):
 class Collector:
     def __init__(self, format: str | LogFormat | None, limit: int | None, skip_bad: bool) -> None:
         self.trajectories: list[Trajectory] = []
+        # The file or folder of each trajectory, or None if it was given as an object.
+        self.paths: list[Path | None] = []
+        # How many bad files and records were left out.
+        self.unread = 0
         self.files: dict[Path, InputFile] = {}
         self.notes: Counter[str] = Counter()
         self.tools: Schemas | None = None
@@ -55,8 +60,6 @@ class Collector:
         # For a folder that keeps a session as one file an event: those files, in order.
         self._event_files: dict[Path, list[Path]] = {}
         self._first_fault = ""
-        # The default oracle of each trajectory's format.
-        self.oracles: set[str] = set()
 
     def add_paths(self, paths: list[Path]) -> None:
         for path in paths:
@@ -86,8 +89,8 @@ class Collector:
             raise EdgeprobeError(
                 "The logs are neither all paths nor all JSON values. Give one kind."
             ) from error
-        self._add_file(Path("<logs>"), [data.encode()], in_folder=False)
-        self._check_any("<logs>")
+        self._add_file(_IN_MEMORY, [data.encode()], in_folder=False)
+        self._check_any(str(_IN_MEMORY))
 
     def side_values(self, path: Path, role: str = "beside") -> list[Any]:
         """Return the values of a file that holds no trajectories itself."""
@@ -195,7 +198,7 @@ class Collector:
         if self.tools is not None:
             trajectory = trajectory.model_copy(update={"tools": self.tools})
         self.trajectories.append(trajectory)
-        self.oracles.add(getattr(self._formats[name], "ORACLE", "value"))
+        self.paths.append(None if file.path is _IN_MEMORY else file.path)
         self.notes.update(file.notes)
 
     def _note_no_calls(self, path: Path, found: list[Found], read: list[Trajectory]) -> None:
@@ -216,6 +219,7 @@ class Collector:
         except EdgeprobeError as error:
             if not self._skip_bad:
                 raise
+            self.unread += 1
             self._first_fault = self._first_fault or str(error).removesuffix(_OR_SKIP)
             self._count(note, str(error).removesuffix(_OR_SKIP))
 

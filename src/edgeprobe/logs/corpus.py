@@ -30,7 +30,16 @@ class Corpus:
     # What was odd or left out, and how often.
     notes: dict[str, int] = field(default_factory=dict)
     # The oracle to use if the user names none.
-    oracle: str = "value"
+    oracle: str = "origin"
+    # The file that each trajectory was read from, or None if it came from no file. For a session
+    # that is kept as one file an event, it is their folder.
+    paths: list[Path | None] = field(default_factory=list)
+    # How many bad files and records `skip_bad` left out.
+    unread: int = 0
+
+    def __post_init__(self) -> None:
+        if not self.paths:
+            object.__setattr__(self, "paths", [None] * len(self.trajectories))
 
 
 def read_logs(
@@ -76,10 +85,10 @@ def read_logs(
         has_outputs |= any(step.output is not None for step in steps)
     # The other oracles match on outputs, so in a plan they could find nothing.
     are_plans = not has_outputs and all(t.edges is not None for t in trajectories)
-    # Of the formats' defaults, "value" wins over "origin".
-    oracle = "provided" if edges is not None or are_plans else max(collector.oracles)
+    default = getattr(format, "ORACLE", Corpus.oracle)
+    oracle = "provided" if edges is not None or are_plans else default
     files = sorted(collector.files.values(), key=lambda file: file.role != "log")
-    return Corpus(trajectories, files, dict(+notes), oracle)
+    return Corpus(trajectories, files, dict(+notes), oracle, collector.paths, collector.unread)
 
 
 def read_conversation(messages: list[Any], tools: list[Any]) -> Trajectory:
@@ -96,7 +105,9 @@ def _linked(trajectories: list[Trajectory]) -> list[Trajectory]:
     def linked(child: Trajectory) -> Trajectory:
         if "parent" not in child.meta or "parent_call" in child.meta:
             return child
-        prompt = next((m.content.strip() for m in child.messages if m.role == "user"), "")
+        # The harness may put its own text in front of the prompt.
+        tasks = (m for m in child.messages if m.written_by in ("agent", "user"))
+        prompt = next((message.content.strip() for message in tasks), "")
         for number, step in enumerate(steps(child.meta["parent"])):
             arguments = step.call.arguments
             values = arguments.values() if isinstance(arguments, dict) else ()

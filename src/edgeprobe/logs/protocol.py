@@ -45,7 +45,7 @@ class LogFormat(Protocol):
 
     It may also have `LOOKS_FOR`, a phrase for the message about a file with no calls, and, where a
     record is not one trajectory, `split(records, file)`, which regroups `(place, record)` pairs.
-    `ORACLE` names the format's default oracle.
+    A format of your own may name its default oracle in `ORACLE`, which is otherwise "origin".
     """
 
     def fit(self, record: Any, /) -> int:
