@@ -7,6 +7,7 @@ from support import SMOLLM2
 from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
+from edgeprobe.models.templates.quoting import structure_tokens
 from edgeprobe.models.templates.tokenising import Tokeniser
 
 WORDS = [
@@ -40,7 +41,7 @@ def tokenizer(request):
 @settings(max_examples=300, deadline=None)
 @given(TEXTS, st.lists(TEXTS, min_size=2, max_size=4))
 def test_ids_and_offsets_equal_the_whole_texts(tokenizer, opening, endings):
-    tokenise = Tokeniser(tokenizer)
+    tokenise = Tokeniser(tokenizer, structure_tokens(tokenizer, ""))
     for text in (opening + ending for ending in endings):
         plain = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
         ids, offsets = tokenise(text)

@@ -20,7 +20,9 @@ def embed(texts: Sequence[str], device: torch.device) -> tuple[Floats, str]:
     """Return unit vectors, (texts, 384), and the model's revision. It reads 512 tokens of each."""
     try:
         revision = Path(str(cached_file(MODEL, "config.json"))).parent.name
-        tokenizer = AutoTokenizer.from_pretrained(MODEL, revision=revision)
+        tokenizer = AutoTokenizer.from_pretrained(
+            MODEL, revision=revision, split_special_tokens=True
+        )
         model = AutoModel.from_pretrained(MODEL, revision=revision, use_safetensors=True).to(device)
     except OSError as error:
         raise Untestable(f"{MODEL} cannot be loaded: {first_line(error)}") from error

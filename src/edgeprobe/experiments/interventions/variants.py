@@ -35,7 +35,8 @@ def teacher_forced(
     notes["trajectories past the limit"] += len(trajectories[limit:]) if limit else 0
     for number, trajectory in enumerate(trajectories[:limit]):
         steps = trajectory.steps()
-        seen = [k for k, step in enumerate(steps) if step.answered_before(steps[-1])]
+        in_a_context = {place for step in steps for place in trajectory.context_of(step.turn)}
+        seen = [k for k, step in enumerate(steps) if step.output_turn in in_a_context]
         # The median call, or the nearest before it whose output a later call could use.
         call = max((k for k in seen if k <= len(steps) // 2), default=None)
         if call is None:

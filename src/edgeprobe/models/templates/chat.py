@@ -38,7 +38,7 @@ class Chat:
         self._accepts = accepts
         # Each rewriting that this conversation needed.
         self.adaptations: list[str] = []
-        messages = _results_in_call_order(messages)
+        messages = _results_in_call_order(_whole_user_turns(messages))
         self.turns = self._native_turns(messages) if accepts.calls else self._text_turns(messages)
         self.tools = list(tools)
         if not accepts.bare_tools:
@@ -142,6 +142,18 @@ class Chat:
     def _alternating(self) -> list[Turn]:
         turns = [t for t in self.turns if t != {"role": "assistant", "content": ""}]
         return _with_user_first(_joined(turns, "user", "assistant"))
+
+
+def _whole_user_turns(messages: Sequence[Message]) -> list[Message]:
+    """Join again the messages into which a user's turn was split by their authors."""
+    whole: list[Message] = []
+    for role, run in groupby(messages, lambda message: message.role):
+        parts = list(run)
+        if role == "user" and len(parts) > 1 and any(part.author for part in parts):
+            content = "\n".join(part.content for part in parts if part.content)
+            parts = [Message(role="user", content=content)]
+        whole += parts
+    return whole
 
 
 def _results_in_call_order(messages: Sequence[Message]) -> list[Message]:

@@ -12,6 +12,7 @@ import numpy as np
 from transformers import PreTrainedTokenizerBase
 
 from edgeprobe.logs.trajectory import Call, Message
+from edgeprobe.models.templates.context import Context
 from edgeprobe.models.tokens import Span, Tokens
 from edgeprobe.utils.arrays import Ints
 
@@ -34,7 +35,7 @@ def tokens_over(offsets: Ints, start: int, stop: int) -> tuple[int, int]:
 
 
 def output_ranges(
-    history: Sequence[Message],
+    context: Context,
     render: Callable[[Sequence[Message]], str],
     text: str,
     offsets: Ints,
@@ -44,11 +45,11 @@ def output_ranges(
 
     The history is rendered again with a mark for each output, since a search could hit a copy.
     """
-    ranges = np.zeros((sum(len(message.calls) for message in history), 2), np.int64)
-    contents = {m.answers: m.content for m in history if m.answers is not None}
+    ranges, results = np.zeros((context.calls, 2), np.int64), context.results
+    contents = {number: context.messages[place].content for place, number in results.items()}
     marked = [
-        m if m.answers is None else m.model_copy(update={"content": MARK.format(m.answers)})
-        for m in history
+        m.model_copy(update={"content": MARK.format(results[place])}) if place in results else m
+        for place, m in enumerate(context.messages)
     ]
     places = marked_places(contents, render(marked), text) if contents else {}
     for number, (start, stop) in places.items():
@@ -67,7 +68,9 @@ def marked_places(
     pieces = pieces if text.startswith(opening) else []
     for number, following in zip(map(int, pieces[::2]), pieces[1::2], strict=True):
         content = contents.get(number, "")
-        known = (s for spelt in (content, content.strip()) for s in spellings(spelt))
+        # A template may trim a turn, of which this can be the first part or the last.
+        trimmed = dict.fromkeys((content, content.strip(), content.lstrip(), content.rstrip()))
+        known = (s for spelt in trimmed for s in spellings(spelt))
         spelt = next((s for s in known if text.startswith(s + following, start)), None)
         stop = text.find(following, start) if spelt is None else start + len(spelt)
         if stop < 0 or number not in contents:

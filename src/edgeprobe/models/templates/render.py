@@ -13,6 +13,7 @@ from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.trajectory import Call, Generated, Message, Trajectory
 from edgeprobe.models.choice import TemplateChoice
 from edgeprobe.models.templates.chat import Chat
+from edgeprobe.models.templates.context import calling_turns_by_context, context_at
 from edgeprobe.models.templates.dialect import Dialect, learn_dialect
 from edgeprobe.models.templates.layout import output_ranges, spellings, tokens_over, value_ranges
 from edgeprobe.models.templates.template import Template, Unrenderable, chosen_template
@@ -75,28 +76,29 @@ def _render(
 ) -> Rendering:
     template = dialect.template
     seen_as_written = 0
-    found: list[CallTokens] = []
+    calls: list[CallTokens] = []
     notes: Counter[str] = Counter()
-    special = [t.content for t in template.tokenizer.added_tokens_decoder.values() if t.special]
+    adapted: dict[str, None] = {}
     with progress("Rendering", len(trajectories)) as advance:
         for trajectory in trajectories:
-            first, quick = len(found), {}
-            if not trajectory.rollout:
-                quick = render_by_windows(dialect, trajectory, _replay, notes)
-            for turn, message in enumerate(trajectory.messages):
-                if any(token in message.content for token in special):
-                    notes["messages that spell out a special token (read as that token)"] += 1
-                if message.calls:
-                    found += quick.get(turn) or render_turn(
+            messages = trajectory.messages
+            for turns in calling_turns_by_context(messages):
+                first, quick = len(calls), {}
+                if not trajectory.rollout:
+                    quick = render_by_windows(dialect, trajectory, turns, _replay, notes)
+                for turn in turns:
+                    calls += quick.get(turn) or render_turn(
                         dialect, trajectory, turn, revision, notes
                     )
                     own = _own_tokens(template, trajectory, turn, revision)
-                    if own and tokens_sha256(found[-1].prompt) == own.prompt_sha256:
-                        seen_as_written += len(message.calls)
-            found[first:] = _on_one_array(found[first:])
+                    if own and tokens_sha256(calls[-1].prompt) == own.prompt_sha256:
+                        seen_as_written += len(own.calls)
+                calls[first:] = _on_one_array(calls[first:])
+            restarts = (turn for turn, message in enumerate(messages) if message.restart)
+            for end in (*restarts, len(messages)):
+                chat = Chat(context_at(messages, end).messages, trajectory.tools, template.accepts)
+                adapted |= dict.fromkeys(chat.adaptations)
             advance(1)
-    rewritings = (Chat(t.messages, t.tools, template.accepts).adaptations for t in trajectories)
-    adapted = dict.fromkeys(how for needed in rewritings for how in needed)
     info = TemplateInfo(
         sha256=template.sha256,
         call_format="native" if template.accepts.calls else "text",
@@ -104,7 +106,7 @@ def _render(
         file=Path(choice.file).name if choice.file else None,
         arguments=choice.arguments,
     )
-    return Rendering(info, found, notes, on_policy=0 < seen_as_written == len(found))
+    return Rendering(info, calls, notes, on_policy=0 < seen_as_written == len(calls))
 
 
 def _on_one_array(calls: list[CallTokens]) -> list[CallTokens]:
@@ -152,10 +154,15 @@ def _generated_calls(
 ) -> Iterator[CallTokens]:
     if max(own.tokens) >= len(template.tokenizer):
         raise Unrenderable("a generated token is not in the model's vocabulary")
-    history, calls = trajectory.messages[:turn], trajectory.messages[turn].calls
+    context, calls = context_at(trajectory.messages, turn), trajectory.messages[turn].calls
     render = partial(template.render, tools=trajectory.tools, prompt=True)
-    prompt, offsets = template.tokenise(text := render(history))
-    outputs = output_ranges(history, render, text, offsets, notes)
+    prompt, offsets = template.tokenise(text := render(context.messages))
+    if tokens_sha256(prompt) != own.prompt_sha256:
+        # If the record shows that the model read a quoted control token as that token, so do we.
+        unquoted = template.tokenise(str(text))
+        if tokens_sha256(unquoted[0]) == own.prompt_sha256:
+            prompt, offsets = unquoted
+    outputs = output_ranges(context, render, text, offsets, notes)
     ids, start = np.r_[prompt, np.array(own.tokens, dtype=np.int32)], len(prompt)
     for index, (first, after) in enumerate(own.calls):
         tokens, so_far = ids[: start + after + 1], calls[: index + 1]
@@ -179,8 +186,8 @@ def _replayed_calls(
     dialect: Dialect, trajectory: Trajectory, turn: int, notes: Counter[str]
 ) -> Iterator[CallTokens]:
     """Locate calls by rendering variants of the turn, since a search could hit the log's text."""
-    template = dialect.template
-    history, message = trajectory.messages[:turn], trajectory.messages[turn]
+    template, context = dialect.template, context_at(trajectory.messages, turn)
+    history, message = context.messages, trajectory.messages[turn]
 
     def with_calls(*calls: Call) -> str:
         changed: Message = message.model_copy(update={"calls": calls})
@@ -198,7 +205,7 @@ def _replayed_calls(
     if np.array_equal(ids[: len(prompt_ids)], prompt_ids):
         prompt_ids = ids[: len(prompt_ids)]
     outputs = output_ranges(
-        history, lambda m: template.render([*m, message], trajectory.tools), text, offsets, notes
+        context, lambda m: template.render([*m, message], trajectory.tools), text, offsets, notes
     )
 
     for index, call in enumerate(message.calls):

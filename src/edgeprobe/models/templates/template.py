@@ -13,6 +13,7 @@ from edgeprobe.errors import EdgeprobeError, first_line
 from edgeprobe.logs.trajectory import Message
 from edgeprobe.models.choice import TemplateChoice
 from edgeprobe.models.templates.chat import Accepts, Chat, Tools
+from edgeprobe.models.templates.quoting import Quoter, structure_tokens, without_marks
 from edgeprobe.models.templates.tokenising import Tokeniser
 from edgeprobe.models.tokens import Tokens
 from edgeprobe.utils.files import sha256
@@ -50,7 +51,9 @@ def chosen_template(
     pinned = _TODAY.sub(lambda found: json.dumps(PINNED_DATE.strftime(found[2])), original)
     if pinned != original:
         adaptations.append(f"today's date is pinned to {PINNED_DATE:%F}")
-    return Template(tokenizer, pinned, choice.arguments, Tokeniser(tokenizer)), adaptations
+    structure = structure_tokens(tokenizer, pinned)
+    tokenise, quote = Tokeniser(tokenizer, structure), Quoter(structure)
+    return Template(tokenizer, pinned, choice.arguments, tokenise, quote), adaptations
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Template:
     source: str
     arguments: dict[str, Any]
     tokenise: Tokeniser
+    quote: Quoter
     accepts: Accepts = field(default_factory=Accepts)
 
     @property
@@ -69,7 +73,11 @@ class Template:
         return replace(self, accepts=replace(self.accepts, **changes))
 
     def render(self, messages: Sequence[Message], tools: Tools, *, prompt: bool = False) -> str:
-        chat = Chat(messages, tools, self.accepts)
+        """Return the text, which knows the control tokens that the messages only quote.
+
+        `tokenise` reads those as text. Hand it this very text, a slice of it or a sum with `+`.
+        """
+        chat = Chat([*map(self.quote.message, messages)], self.quote.value(tools), self.accepts)
         try:
             text = self.tokenizer.apply_chat_template(
                 chat.turns,
@@ -81,7 +89,7 @@ class Template:
             )
         except Exception as error:  # A template is a program, and can fail in any way.
             raise Unrenderable(first_line(error)) from error
-        return str(text)
+        return without_marks(str(text))
 
     def prompt(self, messages: Sequence[Message], tools: Tools) -> Tokens:
         return self.tokenise(self.render(messages, tools, prompt=True))[0]

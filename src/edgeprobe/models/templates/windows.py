@@ -13,6 +13,7 @@ from itertools import accumulate
 import numpy as np
 
 from edgeprobe.logs.trajectory import Message, Trajectory
+from edgeprobe.models.templates.context import context_at
 from edgeprobe.models.templates.dialect import Dialect
 from edgeprobe.models.templates.template import Unrenderable
 from edgeprobe.models.tokens import CallTokens, shared_length
@@ -25,23 +26,32 @@ REASONING_NOTE = "calling turns whose reasoning the template leaves out"
 
 
 def render_by_windows(
-    dialect: Dialect, trajectory: Trajectory, render: RenderTurn, notes: Counter[str]
+    dialect: Dialect,
+    trajectory: Trajectory,
+    turns: list[int],
+    render: RenderTurn,
+    notes: Counter[str],
 ) -> dict[int, list[CallTokens]]:
-    """Return each calling turn's calls, or nothing if the template rewrites earlier turns."""
+    """Return each turn's calls, or nothing if the template rewrites earlier turns.
+
+    `turns` are all the calling turns between one restart of the context and the next.
+    """
     messages, own_notes = trajectory.messages, Counter[str]()
-    turns = [turn for turn, message in enumerate(messages) if message.calls]
     if len(turns) < _FEWEST_TURNS:
         return {}
     found = {turns[-1]: render(dialect, trajectory, turns[-1], own_notes)}
     whole = found[turns[-1]][-1]
     answered = np.array([step.output_turn or len(messages) for step in trajectory.steps()])
-    before = list(accumulate((len(messages[turn].calls) for turn in turns), initial=0))
+    context = context_at(messages, turns[0])
+    before = list(accumulate((len(messages[turn].calls) for turn in turns), initial=context.calls))
+    # The ids of calls count only those in the context.
+    gone = context.calls - sum(len(message.calls) for message in context.messages)
     for k, turn in enumerate(turns[:-1]):
         outputs = whole.outputs[: before[k + 1]] * (answered[: before[k + 1], None] < turn)
         window = _window(trajectory, turns[k - 1], turn, before[k - 1]) if k else None
         calls, local_notes = None, Counter[str]()
         if window:
-            template = dialect.template.accepting(earlier_calls=before[k - 1])
+            template = dialect.template.accepting(earlier_calls=before[k - 1] - gone)
             shifted = replace(dialect, template=template)
             with suppress(Unrenderable):
                 local = render(shifted, window, len(window.messages) - 1, local_notes)
