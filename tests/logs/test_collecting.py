@@ -44,7 +44,7 @@ def test_bad_records_are_named_or_skipped_and_counted(tmp_path, caplog):
         good[:-9],
     ]
     path = tmp_path / "log.jsonl"
-    path.write_text("\n".join(lines))
+    path.write_text("\n".join(lines) + "\n")
     with pytest.raises(EdgeprobeError, match=r"log\.jsonl.*line 2"):
         read_logs(path)
     corpus = read_logs(path, skip_bad=True)

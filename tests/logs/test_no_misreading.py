@@ -153,6 +153,36 @@ def test_tables_read_as_their_rows_do_without_arrows_padding(tmp_path):
     assert steps_of([USER, ask(("a", "f", {"x": None}))]) == [("f", {"x": None}, None)]
 
 
+def padded(*rows, **fields):
+    """Store rows of calls in Arrow. Return the arguments read and the nulls dropped."""
+    chats = [[USER, *(ask(("a", name, given)) for name, given in row)] for row in rows]
+    corpus = read_logs(pa.Table.from_pylist([{"messages": c, **fields} for c in chats]).to_pylist())
+    dropped = corpus.notes.get("nulls with which Arrow padded calls and results (dropped)", 0)
+    return [step.call.arguments for t in corpus.trajectories for step in t.steps()], dropped
+
+
+def test_only_a_null_under_another_tools_key_is_padding():
+    assign, unassign = {"ticket": 1, "to": "Ada"}, {"ticket": 1, "to": None}
+    assert padded([("assign", unassign)]) == ([unassign], 0)
+    assert padded([("assign", assign), ("assign", unassign)]) == ([assign, unassign], 0)
+    rows = [("assign", assign), ("assign", unassign)], [("find", {"text": "x"})]
+    assert padded(*rows) == ([assign, unassign, {"text": "x"}], 4)
+
+
+def test_a_tools_schema_says_which_nulls_it_could_have_been_sent():
+    tools = [{"name": "assign", "parameters": {"properties": {"to": {"type": "string"}}}}]
+    calls = [("assign", {"to": None}), ("mail", {"to": "Ada", "text": "x"})]
+    assert padded(calls, tools=tools) == ([given for _, given in calls], 1)
+
+
+def test_a_chat_message_may_name_its_author():
+    marked = [{**USER, "author": author} for author in ("content", "user", "Ada", {"id": 1})]
+    corpus = read_logs([[*marked, {"role": "assistant", "author": "user", "content": "Hi."}]])
+    authors = [message.written_by for message in corpus.trajectories[0].messages]
+    assert authors == ["content", "user", "user", "user", "assistant"]
+    assert [count for note, count in corpus.notes.items() if '"author"' in note] == [2]
+
+
 def test_an_unknown_format_says_what_was_seen_and_advises_nothing_useless(cli, tmp_path):
     path = save(tmp_path / "log.json", {"turns": [{"speaker": "bot", "did": "x"}]})
     for flags in ([], ["--skip-bad"]):

@@ -13,6 +13,7 @@ from edgeprobe.errors import EdgeprobeError, UnsupportedRecord
 from edgeprobe.logs import formats, log_files
 from edgeprobe.logs.checks import MALFORMED, cause, check_calls, outline
 from edgeprobe.logs.json_text import Broken
+from edgeprobe.logs.padding import drop_padding
 from edgeprobe.logs.protocol import LogFile, LogFormat
 from edgeprobe.logs.records import Found, is_event_log, is_one_conversation, records_in
 from edgeprobe.logs.tools import Schemas
@@ -92,11 +93,12 @@ class Collector:
         self._add_file(_IN_MEMORY, [data.encode()], in_folder=False)
         self._check_any(str(_IN_MEMORY))
 
-    def side_values(self, path: Path, role: str = "beside") -> list[Any]:
+    def side_values(self, path: Path, role: str) -> list[Any]:
         """Return the values of a file that holds no trajectories itself."""
-        if path not in self._side_values:
-            self._side_values[path] = log_files.whole_values(path, self._bytes(path, role))
-        return self._side_values[path]
+        values = log_files.unbroken(path, log_files.file_values(path, self._bytes(path, role)))
+        if not values:
+            raise log_files.empty_file(path)
+        return values
 
     def _bytes(self, path: Path, role: str) -> bytes:
         data = log_files.read_bytes(path)
@@ -135,7 +137,7 @@ class Collector:
 
     def _add_file(self, path: Path, parts: list[bytes], in_folder: bool) -> None:
         lines, broken = [], 0
-        for line, value in (pair for data in parts for pair in log_files.file_values(path, data)):
+        for line, value in self._written_values(path, parts, in_folder):
             if not isinstance(value, Broken):
                 lines.append((line, value))
                 continue
@@ -144,6 +146,9 @@ class Collector:
                 raise EdgeprobeError(f"{path}{value.message}")
         if broken and is_one_conversation([value for _, value in lines], self._candidates):
             raise EdgeprobeError(f"{path} is one conversation, and some of its lines are broken.")
+        if not lines and not broken:
+            self.files.pop(path.resolve(), None)
+            return
         if [value for _, value in lines] == [[]]:
             self._count("files with no records", str(path))
             return
@@ -154,6 +159,8 @@ class Collector:
             return
         if self._format:
             found = [record._replace(formats=(self._format,)) for record in found]
+        padding = drop_padding([record.record for record in found])
+        self.notes["nulls with which Arrow padded calls and results (dropped)"] += padding
         before = len(self.trajectories)
         included: list[Path] = []
         file = LogFile(path, self.tools or (), self._values_if_present, included, self.notes)
@@ -166,12 +173,35 @@ class Collector:
         if is_whole and not any(message.calls for t in added for message in t.messages):
             self._note_no_calls(path, found, added)
 
+    def _written_values(
+        self, path: Path, parts: list[bytes], in_folder: bool
+    ) -> list[tuple[int, Any]]:
+        """Return a log's values, with their lines, as far as it has been written."""
+        lines: list[tuple[int, Any]] = []
+        for data in parts:
+            values = list(log_files.file_values(path, data))
+            if not values and not in_folder and len(self._queued) == 1:
+                raise log_files.empty_file(path)
+            if not values:
+                self._count("empty files (left out)", str(path))
+            lines += values
+        # A lone value that stops short is a damaged document, unless a log has only just begun.
+        may_grow = len(lines) > 1 or (in_folder and log_files.is_named_as_lines(path))
+        last = lines[-1][1] if lines else None
+        if may_grow and isinstance(last, Broken) and last.is_unfinished_line:
+            self._count("logs whose last line is cut off (read up to the cut)", str(path))
+            lines.pop()
+        return lines
+
     def _candidates(self, record: Any) -> tuple[str, ...]:
         fits = {name: format.fit(record) for name, format in self._formats.items()}
         return tuple(name for name, fit in fits.items() if fit and fit == max(fits.values()))
 
     def _values_if_present(self, path: Path) -> list[Any]:
-        return self.side_values(path) if path.is_file() else []
+        if path.is_file() and path not in self._side_values:
+            lines = self._written_values(path, [self._bytes(path, "beside")], in_folder=True)
+            self._side_values[path] = log_files.unbroken(path, lines)
+        return self._side_values.get(path, [])
 
     def _add_records(self, names: tuple[str, ...], found: list[Found], file: LogFile) -> None:
         records = [(record.place, record.record) for record in found]

@@ -12,6 +12,8 @@ from edgeprobe.logs.transcript import Transcript
 _ITEM_TYPES = ("human", "ai", "tool", "system", "constructor", "reasoning")
 _REQUEST_KEYS = ("messages", "input", "prompt")
 _REPLY_KEYS = ("output", "completion")
+# Where the chat formats keep a call's arguments and its result. A null in there may be meant.
+PAYLOAD_KEYS = ("arguments", "args", "input", "response", "output", "result")
 _NO_META = ("id", "task_id", "reward", "system", "instructions", "tools", *_REQUEST_KEYS)
 
 
@@ -58,8 +60,10 @@ def read_chat(
     tools = given.get("tools") or given.get("functions") or given.get("available_tools")
     tools = tools or (given.get("toolConfig") or config).get("tools")
     if _is_padded(items):
+        as_sent = ("content", *PAYLOAD_KEYS)
         items = [
-            {k: without_nulls(v) if k != "content" else v for k, v in i.items()} for i in items
+            {k: v if k in as_sent else without_nulls(v, PAYLOAD_KEYS) for k, v in item.items()}
+            for item in items
         ]
         tools = without_nulls(tools)
     if system and not any(_is_system(item) for item in items):
@@ -84,15 +88,13 @@ def read_chat(
     }
 
 
+def have_same_keys(objects: list[Any]) -> bool:
+    return all(isinstance(one, dict) and one.keys() == objects[0].keys() for one in objects)
+
+
 def _is_padded(items: list[Any]) -> bool:
-    """Say whether Arrow has stored this record: it pads objects to the same keys with nulls."""
-    if not all(isinstance(item, dict) and item.keys() == items[0].keys() for item in items):
-        return False
-    calls = [c for item in items for c in item.get("tool_calls") or [item.get("function_call")]]
-    bodies = [call.get("function") or call for call in calls if isinstance(call, dict)]
-    arguments = [body.get("arguments") if isinstance(body, dict) else None for body in bodies]
-    keys = {frozenset(given) for given in arguments if isinstance(given, dict)}
-    return len(keys) <= 1 and any(None in item.values() for item in items)
+    """Say whether Arrow may have stored this record: it pads objects to the same keys."""
+    return have_same_keys(items) and any(None in item.values() for item in items)
 
 
 def _is_system(item: Any) -> bool:

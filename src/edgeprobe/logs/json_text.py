@@ -20,6 +20,8 @@ class Broken:
     """Stands where a value could not be read. The message follows the file's name."""
 
     message: str
+    # The value stops short, in the line where it starts, as when a log is still being written.
+    is_unfinished_line: bool = False
 
 
 def json_values(text: str) -> Iterator[tuple[int, Any]]:
@@ -52,7 +54,7 @@ def _values_until_broken(text: str, first_line: int) -> Iterator[tuple[int, Any,
             check_nesting(value)
             value = _whole_characters(value, text[start:end])
         except json.JSONDecodeError as error:
-            value = Broken(_explain(error, start, line, first_line + error.lineno - 1))
+            value = _explain(error, start, line, first_line + error.lineno - 1)
         except (RecursionError, ValueError):
             value = Broken(
                 f", line {line}: the JSON is nested too deeply (the limit is {NESTING} levels) or "
@@ -107,10 +109,10 @@ def _whole_characters(value: Any, source: str) -> Any:
     return json.loads(raw.decode("utf-16", "replace"))
 
 
-def _explain(error: json.JSONDecodeError, start: int, start_line: int, line: int) -> str:
+def _explain(error: json.JSONDecodeError, start: int, start_line: int, line: int) -> Broken:
     text = error.doc
     if text[start] not in "[{":
-        return (
+        return Broken(
             f", line {line}: unknown format; this is no JSON object or array. "
             "edgeprobe reads JSON and JSON Lines: export the log as one of these."
         )
@@ -118,21 +120,26 @@ def _explain(error: json.JSONDecodeError, start: int, start_line: int, line: int
         r'[\w.+\\-]*"?\s*', text[error.pos :]
     )
     if ends_early:
-        return (
+        return Broken(
             f" is cut off: the JSON that starts on line {start_line} never ends. "
-            "Copy the file again, or remove the unfinished record."
+            "Copy the file again, or remove the unfinished record.",
+            is_unfinished_line=text.find("\n", start) < 0,
         )
-    return (
+    return Broken(
         f", line {line}, column {error.colno}: broken JSON ({error.msg}) in the record that starts "
         f"on line {start_line}. Mend or remove that record; it may be cut off."
     )
 
 
-def without_nulls(value: Any) -> Any:
-    """Drop the null fields that some writers add, at any depth."""
+def without_nulls(value: Any, spared: tuple[str, ...] = ()) -> Any:
+    """Drop the null fields that some writers add, at any depth, but not inside `spared` keys."""
     if isinstance(value, dict):
-        return {key: without_nulls(child) for key, child in value.items() if child is not None}
-    return [without_nulls(child) for child in value] if isinstance(value, list) else value
+        return {
+            key: child if key in spared else without_nulls(child, spared)
+            for key, child in value.items()
+            if child is not None
+        }
+    return [without_nulls(child, spared) for child in value] if isinstance(value, list) else value
 
 
 def either_case(fields: Mapping[str, Any], name: str) -> Any:

@@ -1,17 +1,20 @@
 """Finding log files, and getting the values out of plain, packed and Inspect ones."""
 
+import codecs
 import gzip
 import io
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import zstandard
 
 from edgeprobe.errors import EdgeprobeError, first_line
 from edgeprobe.logs import checks
@@ -19,6 +22,10 @@ from edgeprobe.logs.json_text import Broken, json_values
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".eval", ".parquet")
 _PIECE = 1 << 16
+# A kilobyte of Zstandard unpacks to at most 32 MiB, so the size limit is never passed by more.
+_ZSTD_PIECE = 1 << 10
+# A frame of data, or the frame of metadata that pzstd puts first.
+_ZSTD_MAGIC = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 
 
 def files_under(folder: Path) -> Iterator[Path]:
@@ -43,7 +50,15 @@ def event_number(path: Path) -> int | None:
 
 
 def has_log_suffix(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(SUFFIXES)
+    return _unpacked_name(path).endswith(SUFFIXES)
+
+
+def is_named_as_lines(path: Path) -> bool:
+    return _unpacked_name(path).endswith((".jsonl", ".ndjson"))
+
+
+def _unpacked_name(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").removesuffix(".zst")
 
 
 def check_readable(path: Path) -> None:
@@ -80,25 +95,31 @@ def file_values(path: Path, data: bytes) -> Iterator[tuple[int, Any]]:
         return iter([(1, _parquet_rows(path, data))])
     if data.startswith(b"\x1f\x8b"):
         data = _gunzip(path, data)
+    elif data.startswith(_ZSTD_MAGIC):
+        data = _unzstd(path, data)
     try:
-        text = data.decode(json.detect_encoding(data))
+        # This decoder holds back a last character that is only half written.
+        text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
     except UnicodeDecodeError as error:
         raise EdgeprobeError(
             f"{path} is not Unicode text (byte {error.start}). Unpack it if it is an archive, copy "
             "it again if it is cut off, or save it as UTF-8."
         ) from error
-    if not text or text.isspace():
-        raise EdgeprobeError(f"{path} is empty. Check that it was written out or copied whole.")
     return json_values(text)
 
 
-def whole_values(path: Path, data: bytes) -> list[Any]:
+def unbroken(path: Path, lines: Iterable[tuple[int, Any]]) -> list[Any]:
+    """Return a file's values, or refuse it if one is broken."""
     values = []
-    for _, value in file_values(path, data):
+    for _, value in lines:
         if isinstance(value, Broken):
             raise EdgeprobeError(f"{path}{value.message}")
         values.append(value)
     return values
+
+
+def empty_file(path: Path) -> EdgeprobeError:
+    return EdgeprobeError(f"{path} is empty. Check that it was written out or copied whole.")
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -118,6 +139,26 @@ def _gunzip(path: Path, data: bytes) -> bytes:
         ) from error
     _check_size(path, len(data))
     return data
+
+
+def _unzstd(path: Path, data: bytes) -> bytes:
+    # The library's stream reader would take a cut-off file for a whole one.
+    decompressor = zstandard.ZstdDecompressor()
+    frame, unpacked, position = decompressor.decompressobj(), bytearray(), 0
+    damaged = f"{path} is a damaged or cut-off Zstandard file. Copy it again."
+    while position < len(data):
+        if frame.eof:
+            frame = decompressor.decompressobj()
+        piece = data[position : position + _ZSTD_PIECE]
+        try:
+            unpacked += frame.decompress(piece)
+        except zstandard.ZstdError as error:
+            raise EdgeprobeError(damaged) from error
+        position += len(piece) - len(frame.unused_data)
+        _check_size(path, len(unpacked))
+    if not frame.eof:
+        raise EdgeprobeError(damaged)
+    return bytes(unpacked)
 
 
 def _parquet_rows(path: Path, data: bytes) -> Any:

@@ -22,8 +22,10 @@ class Fit(IntEnum):
     PLAIN = 1
     # Messages or calls that are written in this format's way.
     MESSAGES = 2
+    # An API's messages, with marks in them that only this agent writes.
+    AGENT = 3
     # A record with this format's own fields.
-    LAYOUT = 3
+    LAYOUT = 4
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """OpenAI Chat Completions messages, bare or wrapped by a framework."""
 
-from typing import Any
+from typing import Any, get_args
 
 from edgeprobe.logs.envelope import items_in, read_chat
 from edgeprobe.logs.protocol import Fit, LogFile, has_keys
+from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
 
 LOOKS_FOR = 'assistant messages with "tool_calls" or "function_call", or <tool_call> tags'
 
 # Other APIs' ways to hold calls and text. To pass over them would give a wrong graph.
 _FOREIGN_KEYS = ("toolCalls", "toolInvocations", "function_calls", "parts")
+_AUTHORS = get_args(Author)
 
 
 def fit(record: Any) -> Fit:
@@ -56,7 +58,12 @@ def add_message(transcript: Transcript, message: dict[str, Any]) -> None:
         return
     reasoning = message.get("reasoning_content") or message.get("reasoning")
     content = message.get("refusal") or message.get("content")
-    transcript.say(role, content, reasoning or message.get("thinking"))
+    author = None if role == "assistant" else message.get("author")
+    if author is not None and author not in _AUTHORS:
+        # Other programs keep a person's name there.
+        transcript.notes[f'"author" fields that are none of {", ".join(_AUTHORS)} (ignored)'] += 1
+        author = None
+    transcript.say(role, content, reasoning or message.get("thinking"), author)
     for call in calls:
         add_call(transcript, call)
 
