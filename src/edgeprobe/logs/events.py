@@ -8,7 +8,7 @@ from edgeprobe.logs.transcript import Transcript
 
 
 class Event(NamedTuple):
-    # "call", "result", "reasoning", or the role that speaks.
+    # "call", "result", "reasoning", "restart" (with a summary), or the role that speaks.
     kind: str
     content: Any
     id: Any = None
@@ -22,6 +22,8 @@ def add_events(transcript: Transcript, events: Iterable[Event]) -> None:
             transcript.call(event.name, event.content, event.id)
         elif event.kind == "result":
             transcript.answer(event.content, event.id, event.name)
+        elif event.kind == "restart":
+            transcript.restart(event.content)
         elif event.kind == "reasoning":
             transcript.write("assistant", [{"type": "reasoning", "reasoning": event.content}])
         else:
@@ -36,6 +38,8 @@ def events_of(messages: Iterable[Message]) -> Iterator[Event]:
             yield Event("reasoning", message.reasoning)
         if message.role == "tool":
             yield Event("result", message.content, str(message.answers))
+        elif message.restart:
+            yield Event("restart", message.content)
         elif message.content:
             yield Event(message.role, message.content, author=message.author)
         for call in message.calls:

@@ -11,7 +11,7 @@ from edgeprobe.logs.json_text import either_case, without_nulls
 from edgeprobe.logs.protocol import Fit, LogFile, has_keys
 from edgeprobe.logs.transcript import Transcript
 
-LOOKS_FOR = 'parts with a "functionCall"'
+LOOKS_FOR = 'parts with a "functionCall" or a "toolCall"'
 
 
 def fit(record: Any) -> Fit:
@@ -26,14 +26,24 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
 
 
 def add_content(transcript: Transcript, content: dict[str, Any]) -> None:
+    add_events(transcript, content_events(content, transcript.notes))
+
+
+def content_events(content: dict[str, Any], notes: Counter[str]) -> list[Event]:
     role = {"model": "assistant", "system": "system"}.get(content.get("role") or "", "user")
-    add_parts(transcript, role, content.get("parts") or [])
+    return part_events(role, content.get("parts"), notes)
 
 
-def add_parts(transcript: Transcript, role: str, parts: Any) -> None:
-    for part in parts if isinstance(parts, list) else [parts]:
-        part = {"text": part} if isinstance(part, str) else part
-        add_events(transcript, _events(role, part, transcript.notes))
+def part_events(role: str, parts: Any, notes: Counter[str]) -> list[Event]:
+    """Read a part, a string, or a list of either."""
+    parts = parts if isinstance(parts, list) else [parts] if parts else []
+    parts = [{"text": part} if isinstance(part, str) else part for part in parts]
+    return [event for part in parts for event in _events(role, part, notes)]
+
+
+def _hosted_tool(use: dict[str, Any]) -> str:
+    """Name a tool that the server ran, such as google_search_web."""
+    return str(either_case(use, "toolName") or either_case(use, "toolType") or "tool").lower()
 
 
 def _events(role: str, part: dict[str, Any], notes: Counter[str]) -> Iterator[Event]:
@@ -41,6 +51,11 @@ def _events(role: str, part: dict[str, Any], notes: Counter[str]) -> Iterator[Ev
         yield Event("call", call.get("args"), call.get("id"), call["name"])
     elif result := either_case(part, "functionResponse"):
         yield Event("result", result.get("response"), result.get("id"), result.get("name"))
+        notes[MEDIA_NOTE] += len(result.get("parts") or [])
+    elif call := either_case(part, "toolCall"):
+        yield Event("call", call.get("args"), call.get("id"), _hosted_tool(call))
+    elif result := either_case(part, "toolResponse"):
+        yield Event("result", result.get("response"), result.get("id"), _hosted_tool(result))
     elif code := either_case(part, "executableCode"):
         yield Event("call", code, None, "code_execution")
     elif run := either_case(part, "codeExecutionResult"):
