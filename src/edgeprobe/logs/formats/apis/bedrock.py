@@ -12,6 +12,7 @@ from edgeprobe.logs.transcript import Transcript
 
 LOOKS_FOR = 'content blocks with a "toolUse"'
 _MEDIA = ("image", "video", "audio", "document")
+_ATTACHED = ("document", "searchResult")
 
 
 def fit(record: Any) -> Fit:
@@ -38,7 +39,8 @@ def add_message(transcript: Transcript, message: dict[str, Any]) -> None:
             text = (thought.get("reasoningText") or {}).get("text")
             add_events(transcript, [Event("reasoning", text)])
         elif text := _text(block, transcript.notes):
-            transcript.write(message["role"], text)
+            is_attached = message["role"] == "user" and any(map(block.get, _ATTACHED))
+            transcript.write(message["role"], text, "content" if is_attached else None)
 
 
 def _text(block: dict[str, Any], notes: Counter[str]) -> str:

@@ -6,11 +6,15 @@ from functools import partial
 from typing import Any
 
 from edgeprobe.errors import UnsupportedRecord
+from edgeprobe.logs.content import skip_unknown
 from edgeprobe.logs.json_text import parse_python, python_literal
 from edgeprobe.logs.protocol import Fit, LogFile, has_keys, layout_if
 from edgeprobe.logs.transcript import Transcript
 
 LOOKS_FOR = 'decoded calls in the turns of "inference_log"'
+# The harness says this in a turn where it offers functions that it had held back.
+_MORE_FUNCTIONS = "I have updated some more functions you can choose from. What about now?"
+_HARNESS_ROLES = ("handler_log", "inference_input", "state_info")
 
 
 def fit(record: Any) -> Fit:
@@ -42,7 +46,10 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
 
 def _add_turn(parameters: dict[str, list[str]], transcript: Transcript, turn: Any) -> None:
     for message in turn["begin_of_turn_query"]:
-        transcript.say(message["role"], message["content"])
+        is_harness = str(message["content"]).endswith(_MORE_FUNCTIONS)
+        transcript.say(
+            message["role"], message["content"], author="harness" if is_harness else None
+        )
     steps = sorted(int(key.removeprefix("step_")) for key in turn if key.startswith("step_"))
     for entries in (turn[f"step_{number}"] for number in steps):
         decoded: Any = next((e for e in entries if "model_response_decoded" in e), {})
@@ -57,6 +64,8 @@ def _add_turn(parameters: dict[str, list[str]], transcript: Transcript, turn: An
                     transcript.call(*_parse_call(call, parameters))
             elif entry["role"] == "tool":
                 transcript.answer(entry["content"])
+            elif entry["role"] not in _HARNESS_ROLES:
+                skip_unknown("log record", entry["role"], entry, transcript.notes)
 
 
 def _parse_call(source: str, parameters: dict[str, list[str]]) -> tuple[str, Any]:

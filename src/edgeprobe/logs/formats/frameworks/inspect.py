@@ -1,16 +1,27 @@
 """Inspect logs. An .eval file arrives here as the same object that a .json one holds."""
 
+import re
+from collections import Counter
 from typing import Any
 
+from edgeprobe.logs.content import read_content
 from edgeprobe.logs.formats.apis.openai_chat import add_call
 from edgeprobe.logs.json_text import without_nulls
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys, layout_if
 from edgeprobe.logs.tools import tool_schemas
+from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
 
 LOOKS_FOR = '"tool_calls" in each sample\'s messages'
 
 _GRADES = {"c": 1.0, "p": 0.5, "i": 0.0, "n": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+# Inspect's agents write these in the user's role, and mark them in no other way.
+_HARNESS_WORDS = re.compile(
+    r"Please proceed to the next step using your best judgement\."
+    r"|Your submission was incorrect\. Please proceed"
+    r"|Context compaction approaching\."
+    r"|The \S+ (?:agent has completed its work\.|exceeded its \w+ limit of)"
+)
 
 
 def fit(record: Any) -> Fit:
@@ -43,7 +54,7 @@ def read(record: tuple[Any, Any], file: LogFile) -> dict[str, Any]:
         "id": f"{task}:{sample.get('epoch', 1)}",
         "task_id": task,
         "reward": _reward(sample.get("scores") or {}),
-        "messages": Transcript(file.notes).add_all(messages, _add_message).messages(),
+        "messages": Transcript(file.notes).add_all(messages, _Sample().add_message).messages(),
         "tools": tool_schemas(_resolved(without_nulls(list(tools.values())), attachments)),
         "meta": as_meta(model=evaluation.get("model"))
         | {key: str(value) for key, value in metadata if isinstance(value, str | int | float)},
@@ -67,6 +78,43 @@ def _reward(scores: dict[str, Any]) -> float | None:
     if isinstance(value, int | float):
         return float(value) if value == value else None  # An unscored sample has NaN.
     return _GRADES.get(value.lower()) if isinstance(value, str) else None
+
+
+class _Sample:
+    """Reads a sample's messages in turn, and tells who wrote those in the user's role."""
+
+    def __init__(self) -> None:
+        # The places of the system prompt and the task, which a compaction keeps.
+        self._task: list[int] = []
+        self._has_replied = False
+        # Whether an agent that was handed the task is telling what it did.
+        self._is_handed_off = False
+
+    def add_message(self, transcript: Transcript, message: dict[str, Any]) -> None:
+        role, start = message["role"], transcript.position()
+        if role == "user" and (message.get("metadata") or {}).get("summary"):
+            transcript.restart(message["content"], self._task)
+            return
+        if role == "user":
+            transcript.say(role, message["content"], author=self._author(message))
+        else:
+            _add_message(transcript, message)
+        if role == "tool":
+            self._is_handed_off |= str(message.get("function")).startswith("transfer_to_")
+        elif message.get("tool_calls"):
+            self._is_handed_off = False
+        self._has_replied |= role == "assistant"
+        if role == "system" or message.get("source") == "input" or not self._has_replied:
+            self._task += range(start, transcript.position())
+
+    def _author(self, message: dict[str, Any]) -> Author:
+        if message.get("source") in ("input", "operator"):
+            return "user"
+        if _HARNESS_WORDS.match(read_content(message["content"], Counter())[0].strip()):
+            self._is_handed_off = False
+            return "harness"
+        # A tool's media come in a user's message, and so do the outputs of the other agent's tools.
+        return "content" if message.get("tool_call_id") or self._is_handed_off else "user"
 
 
 def _add_message(transcript: Transcript, message: dict[str, Any]) -> None:

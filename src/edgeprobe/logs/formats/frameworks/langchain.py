@@ -21,6 +21,7 @@ _CALL_BLOCKS = (
 )
 # The calls and results of tools that the provider runs.
 _SERVER_BLOCKS = ("server_tool_call", "server_tool_result")
+_SUMMARY = "Here is a summary of the conversation to date:"
 
 
 def fit(record: Any) -> Fit:
@@ -83,7 +84,9 @@ def _add_message(transcript: Transcript, item: dict[str, Any]) -> None:
             else:
                 transcript.answer(block.get("output"), block.get("tool_call_id"))
     raw = message.get("additional_kwargs") or {}
-    transcript.say(role, content, raw.get("reasoning_content"))
+    # Middleware names itself in the messages that it writes, but for older summaries.
+    is_harness = role == "user" and (raw.get("lc_source") or str(content).startswith(_SUMMARY))
+    transcript.say(role, content, raw.get("reasoning_content"), "harness" if is_harness else None)
     parsed = [*(message.get("tool_calls") or []), *(message.get("invalid_tool_calls") or [])]
     unparsed = raw.get("tool_calls") or list(filter(None, [raw.get("function_call")]))
     for call in parsed or unparsed or blocks:

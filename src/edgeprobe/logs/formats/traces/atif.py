@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from edgeprobe.errors import UnsupportedRecord
-from edgeprobe.logs.content import COMPACTION_NOTE
+from edgeprobe.logs.content import read_content
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys, layout_if
 from edgeprobe.logs.tools import tool_schemas
+from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
 
 LOOKS_FOR = 'steps with "tool_calls"; commands in a step\'s text are not read as calls'
+_PARTLY_FORGOTTEN = "changes to the context that do not say what was kept (all is kept)"
 
 
 def fit(record: Any) -> Fit:
@@ -50,10 +52,11 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
     if not version.startswith("ATIF-v1."):
         raise UnsupportedRecord(f"{version!r} is not ATIF version 1. Upgrade edgeprobe")
     agent = record.get("agent") or {}
+    add = _Steps("agent" if "parent" in record else "user").add_step
     return {
         "id": record.get("trajectory_id") or record["session_id"],
         "task_id": record["session_id"],
-        "messages": Transcript(file.notes).add_all(record["steps"], _add_step, "step").messages(),
+        "messages": Transcript(file.notes).add_all(record["steps"], add, "step").messages(),
         "tools": tool_schemas(agent.get("tool_definitions")),
         "meta": as_meta(
             agent=agent.get("name"), model=agent.get("model_name"), **record.get("parent", {})
@@ -61,15 +64,39 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
     }
 
 
-def _add_step(transcript: Transcript, step: dict[str, Any]) -> None:
-    role = "assistant" if step["source"] == "agent" else step["source"]
-    transcript.say(role, step.get("message"), step.get("reasoning_content"))
-    if has_keys(step.get("extra"), "context_management"):
-        transcript.notes[COMPACTION_NOTE] += 1
+class _Steps:
+    """Reads the steps in turn. `prompter` is whoever gives this agent its prompts."""
+
+    def __init__(self, prompter: Author) -> None:
+        self._prompter = prompter
+        self._is_summary_due = False
+
+    def add_step(self, transcript: Transcript, step: dict[str, Any]) -> None:
+        role = "assistant" if step["source"] == "agent" else step["source"]
+        extra = step.get("extra") or {}
+        results = (step.get("observation") or {}).get("results") or []
+        is_summary, self._is_summary_due = self._is_summary_due, False
+        if (change := extra.get("context_management")) is not None:
+            if change.get("boundary", "replace") == "replace" and not step.get("tool_calls"):
+                texts = [read_content(r.get("content"), transcript.notes)[0] for r in results]
+                summary = "\n".join(filter(None, texts))
+                transcript.restart(summary or step.get("message"))
+                # Where the step holds no summary, the next one does, as if the user had written it.
+                self._is_summary_due = not summary and role == "system"
+                return
+            transcript.notes[_PARTLY_FORGOTTEN] += 1
+        author: Author | None = None
+        if role == "user":
+            prompter = "agent" if extra.get("is_sidechain") else self._prompter
+            author = "harness" if is_summary else prompter
+        transcript.say(role, step.get("message"), step.get("reasoning_content"), author)
+        _add_calls(transcript, step, results)
+
+
+def _add_calls(transcript: Transcript, step: dict[str, Any], results: list[Any]) -> None:
     calls = step.get("tool_calls") or []
     for call in calls:
         transcript.call(call["function_name"], call["arguments"], call.get("tool_call_id"))
-    results = (step.get("observation") or {}).get("results") or []
     for result in results:
         content, call_id = result.get("content"), result.get("source_call_id")
         if call_id or len(results) == len(calls):
@@ -77,4 +104,5 @@ def _add_step(transcript: Transcript, step: dict[str, Any]) -> None:
         elif calls:
             transcript.answer_no_call(content)
         elif content:
-            transcript.say("user", content)
+            author: Author = "harness" if step["source"] == "system" else "content"
+            transcript.say("user", content, author=author)

@@ -11,7 +11,7 @@ from edgeprobe.logs.checks import MALFORMED, at
 from edgeprobe.logs.envelope import is_conversation, is_item, reply_in
 from edgeprobe.logs.events import events_of, listed
 from edgeprobe.logs.formats.traces import otel
-from edgeprobe.logs.formats.traces.otel.conventions import EXCHANGE, has_messages
+from edgeprobe.logs.formats.traces.otel.conventions import EXCHANGE, NOTES, has_messages
 from edgeprobe.logs.formats.traces.otel.spans import Span, parse_time
 from edgeprobe.logs.formats.traces.otel.stitching import conversations
 from edgeprobe.logs.json_text import either_case, parse_embedded
@@ -105,10 +105,20 @@ def _exchange(asked: Any, answered: Any, file: LogFile) -> dict[str, Any]:
     if all(has_keys(part, "type") for m in whole for part in m.get("parts", [None])):
         return {"gen_ai.input.messages": history, "gen_ai.output.messages": whole[len(history) :]}
     reader = max(map(formats.named, _CHAT_FORMATS), key=lambda reader: reader.fit(whole))
-    quiet, rest = replace(file, notes=Counter()), {k: v for k, v in request.items() if k != key}
-    before, after = (dict(reader.read({**rest, "messages": m}, quiet)) for m in (history, whole))
+    rest, notes = {k: v for k, v in request.items() if k != key}, Counter[str]()
+    before = dict(reader.read({**rest, "messages": history}, replace(file, notes=Counter())))
+    after = dict(reader.read({**rest, "messages": whole}, replace(file, notes=notes)))
     known, events = len(list(events_of(before["messages"]))), list(events_of(after["messages"]))
-    return {EXCHANGE: (events[:known], events[known:]), "gen_ai.tool.definitions": after["tools"]}
+    if isinstance(answered, dict) and (
+        choices := answered.get("choices", answered.get("candidates"))
+    ):
+        file.notes[otel.CHOICES_NOTE] += len(choices) - 1
+    return {
+        EXCHANGE: (events[:known], events[known:]),
+        # The other notes are made again when the events are read.
+        NOTES: {note: count for note, count in notes.items() if "left out" in note},
+        "gen_ai.tool.definitions": after["tools"],
+    }
 
 
 def _as_sent(messages: list[Any]) -> Iterator[Any]:

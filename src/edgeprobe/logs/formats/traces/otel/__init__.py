@@ -5,7 +5,7 @@ from typing import Any
 from edgeprobe.logs.checks import at
 from edgeprobe.logs.content import skip_unknown
 from edgeprobe.logs.events import add_events
-from edgeprobe.logs.formats.traces.otel.conventions import unknown_kind
+from edgeprobe.logs.formats.traces.otel.conventions import NOTES, unknown_kind
 from edgeprobe.logs.formats.traces.otel.spans import Span, batches_of, is_span, spans_of
 from edgeprobe.logs.formats.traces.otel.stitching import Conversation, conversations
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys, layout_if
@@ -16,6 +16,7 @@ LOOKS_FOR = (
     "calls in gen_ai.input.messages, llm.input_messages and their outputs, or tool spans with "
     "arguments; most instrumentations record these only if content capture is on"
 )
+CHOICES_NOTE = "alternative choices of a reply (left out)"
 
 
 def fit(record: Any) -> Fit:
@@ -31,7 +32,7 @@ def split(records: Placed, file: LogFile) -> Placed:
             spans += spans_of(record)
     for kind in filter(None, map(unknown_kind, spans)):
         skip_unknown("span", str(kind), {}, file.notes)
-    return [(f"span {found.span}", found) for found in conversations(spans)]
+    return [(f"span {one.span}", one) for one in conversations(spans)]
 
 
 def read(record: Conversation, file: LogFile) -> dict[str, Any]:
@@ -39,6 +40,8 @@ def read(record: Conversation, file: LogFile) -> dict[str, Any]:
         raise ValueError(record.fault)
     transcript = Transcript(file.notes)
     add_events(transcript, record.events)
+    file.notes[CHOICES_NOTE] += record.other_choices
+    file.notes.update(record.latest.first(NOTES) if record.latest else None)
     return {
         "id": record.span,
         "task_id": record.task,

@@ -1,17 +1,22 @@
 """What a span's attributes say was asked, answered and run."""
 
+import re
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any, cast
+from typing import Any
 
+from edgeprobe.logs.content import block_types
 from edgeprobe.logs.events import Event
 from edgeprobe.logs.formats.traces.otel.spans import Span
-from edgeprobe.logs.json_text import decoded, parse_embedded
+from edgeprobe.logs.json_text import decoded, either_case, parse_embedded
 from edgeprobe.logs.protocol import has_keys
+from edgeprobe.logs.trajectory import Author
 
 _AGENT_OPERATIONS = ("invoke_agent", "invoke_workflow")
 # The attribute under which another format gives a request that it has read into events.
 EXCHANGE = "edgeprobe.exchange"
+# And the one under which it gives the counts of what it left out.
+NOTES = "edgeprobe.notes"
 _ARGUMENTS = (
     "gen_ai.tool.call.arguments", "gen_ai.tool.args", "ai.toolCall.args", "tool_arguments",
     "gcp.vertex.agent.tool_call_args", "input.value",
@@ -27,6 +32,8 @@ _KINDS = (
 )  # fmt: skip
 # smolagents retells calls and results in roles of its own. Its tool spans hold the real ones.
 _ROLES = {"model": "assistant", "tool-call": "assistant", "tool-response": "user"}
+# How ADK begins to tell one agent what another did.
+_RETOLD = re.compile(r"For context:(?:$|\s*\[[^\]]+\] | below is a transcript)")
 
 
 def is_agent(span: Span) -> bool:
@@ -54,10 +61,10 @@ def has_messages(span: Span) -> bool:
     return any(name.startswith(prefixes) for name in span.attributes)
 
 
-def exchange(span: Span) -> tuple[list[Event], list[Event]]:
-    """Return the input and the output of a model's span."""
+def exchange(span: Span) -> tuple[list[Event], list[list[Event]]]:
+    """Return the input of a model's span, and its output: one or more alternative choices."""
     if read := span.first(EXCHANGE):
-        return cast(tuple[list[Event], list[Event]], read)
+        return read[0], [read[1]]
     if "gen_ai.input.messages" in span.attributes:
         asked = decoded(span.first("gen_ai.input.messages")) or []
         if (system := span.first("gen_ai.system_instructions")) and not any(
@@ -69,10 +76,32 @@ def exchange(span: Span) -> tuple[list[Event], list[Event]]:
     else:
         asked = _indexed(span, "llm.input_messages") or _indexed(span, "gen_ai.prompt")
         answered = _indexed(span, "llm.output_messages") or _indexed(span, "gen_ai.completion")
-    return (
-        [event for message in asked for event in _events(message, None)],
-        [event for message in answered for event in _events(message, "assistant")],
+    outputs = [list(_events(message, "assistant")) for message in answered]
+    if len(outputs) < 2 or not _are_choices(span, answered, outputs):
+        outputs = [[event for output in outputs for event in output]]
+    return [event for message in asked for event in _events(message, None)], outputs
+
+
+def _are_choices(span: Span, messages: list[Any], outputs: list[list[Event]]) -> bool:
+    """Tell alternative replies from the items of one reply, which may be listed in the same way."""
+    own_kinds = ("assistant", "reasoning", "call")
+    if is_agent(span) or any(event.kind not in own_kinds for output in outputs for event in output):
+        return False
+    settings, reply = (_object(span, key) for key in ("llm.invocation_parameters", "output.value"))
+    count = span.first("gen_ai.request.choice.count") or settings.get("n")
+    count = count or either_case(settings, "candidateCount")
+    if count := count or len(reply.get("choices") or reply.get("candidates") or []):
+        return int(count) > 1
+    # The GenAI conventions give each choice one message, with the reason why it ended.
+    return "gen_ai.output.messages" in span.attributes or all(
+        "finish_reason" in message.get("message", message) for message in messages
     )
+
+
+def _object(span: Span, name: str) -> dict[str, Any]:
+    value = span.first(name)
+    value = parse_embedded(value) if isinstance(value, str) else value
+    return value if isinstance(value, dict) else {}
 
 
 def offered_tools(span: Span) -> Any:
@@ -135,14 +164,33 @@ def _in_order(tree: Any) -> list[Any]:
 def _events(message: dict[str, Any], default_role: str | None) -> Iterator[Event]:
     message = message.get("message", message)
     role = message.get("role") or default_role or message["role"]
-    role = _ROLES.get(role, role)
+    events = list(_message_events(message, _ROLES.get(role, role)))
+    author = "content" if role == "tool-response" else _author(events)
+    return (event._replace(author=author) if event.kind == "user" else event for event in events)
+
+
+def _author(events: list[Event]) -> Author | None:
+    """Say who wrote a message in the user's role, where its text shows that the user did not."""
+    first = next((event.content for event in events if event.kind == "user"), "")
+    first = first[0] if isinstance(first, list) and first else first
+    text = str(first.get("text") if isinstance(first, dict) else first)
+    if _RETOLD.match(text):
+        return "agent"
+    # Some instrumentations write Anthropic's blocks as one string of JSON.
+    blocks = parse_embedded(text) if text.startswith("[") else None
+    if isinstance(blocks, list) and "tool_result" in block_types({"content": blocks}):
+        return "content"
+    return None
+
+
+def _message_events(message: dict[str, Any], role: str) -> Iterator[Event]:
     if "parts" in message:
         yield from (_part(role, part) for part in decoded(message["parts"]))
         return
     blocks = [entry["message_content"] for entry in _in_order(message.get("contents"))]
     thoughts = [b for b in blocks if b.get("type") in ("reasoning", "thinking") and b.get("text")]
     yield from (Event("reasoning", thought["text"]) for thought in thoughts)
-    content = [b for b in blocks if b.get("type") != "tool_use" and b not in thoughts]
+    content: Any = [b for b in blocks if b.get("type") != "tool_use" and b not in thoughts]
     content = content or message.get("content")
     if role == "tool" or message.get("tool_call_id"):
         yield Event("result", content, message.get("tool_call_id"), message.get("name"))
@@ -165,6 +213,8 @@ def _part(role: str, part: dict[str, Any]) -> Event:
         return Event("result", part[key], part.get("id"), part.get("name"))
     if kind in ("reasoning", "thinking"):
         return Event("reasoning", part.get("content"))
+    if kind == "compaction":
+        return Event("restart", part.get("content"))
     if kind == "text":
         return Event("result" if role == "tool" else role, part["content"])
     return Event(role, [{"type": "file"} if kind in ("blob", "uri") else part])

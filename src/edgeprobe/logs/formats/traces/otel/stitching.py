@@ -13,7 +13,7 @@ from edgeprobe.logs.formats.traces.otel.spans import Span
 from edgeprobe.logs.json_text import parse_embedded
 
 
-@dataclass
+@dataclass(eq=False)
 class Conversation:
     # Its first span, and the thread or trace that it shares with the agents that it calls.
     span: str
@@ -26,6 +26,9 @@ class Conversation:
     link: dict[str, Any] = field(default_factory=dict)
     # Some instrumentations give a call one id when it is made, and another in later histories.
     call_of_id: dict[Any, int] = field(default_factory=dict)
+    # The fingerprints with which a request would go on from here, one for each choice.
+    tips: set[int] = field(default_factory=set)
+    other_choices: int = 0
 
 
 def conversations(spans: list[Span]) -> list[Conversation]:
@@ -33,7 +36,8 @@ def conversations(spans: list[Span]) -> list[Conversation]:
     # An exporter that retries writes a span twice.
     for span in sorted({(s.trace, s.id): s for s in spans}.values(), key=lambda s: s.start):
         traces[span.trace].append(span)
-    found: list[Conversation] = []
+    stitched: list[Conversation] = []
+    callers_of: dict[Conversation, list[Conversation]] = {}
     tips: dict[int, list[Conversation]] = defaultdict(list)
     for trace in traces.values():
         tree = _Tree(trace)
@@ -43,13 +47,22 @@ def conversations(spans: list[Span]) -> list[Conversation]:
         started = {tool: _of_scope(own, tree, tips) for tool, own in scopes.items()}
         for tool, own in started.items():
             if tool is not None:
-                _link(
-                    own,
-                    tree.spans[tool],
-                    started[tree.enclosing(tree.spans[tool], conventions.tool_run)],
-                )
-            found += own
-    return found
+                callers = started[tree.enclosing(tree.spans[tool], conventions.tool_run)]
+                _link(own, tree.spans[tool], callers)
+                callers_of |= dict.fromkeys(own, callers)
+            stitched += own
+    for subagent, callers in callers_of.items():
+        _mark_task(subagent, callers)
+    return stitched
+
+
+def _mark_task(subagent: Conversation, callers: list[Conversation]) -> None:
+    """Make a subagent's prompts its caller's, but for the user's words that were passed on."""
+    told = (event for caller in callers for event in caller.events if event.kind == "user")
+    users_words = [event.content for event in told if event.author is None]
+    for place, event in enumerate(subagent.events):
+        if event.kind == "user" and event.author is None and event.content not in users_words:
+            subagent.events[place] = event._replace(author="agent")
 
 
 class _Tree:
@@ -78,14 +91,14 @@ def _of_scope(
     requests = [span for span in requests if span.id not in outer]
     new: list[Conversation] = []
     followed: dict[str, Conversation] = {}
+    runs = [span for span in spans if _is_own_run(span, tree)]
     for span in requests:
         try:
-            conversation = _follow(span, tips, next(reversed(followed.values()), None))
+            conversation = _follow(span, tips, next(reversed(followed.values()), None), runs)
         except MALFORMED as error:
             conversation = Conversation(span.id, span.trace, fault=cause(error))
         new += [conversation] * (conversation.span == span.id)
         followed[conversation.span] = conversation
-    runs = [span for span in spans if _is_own_run(span, tree)]
     for conversation in followed.values():
         if conversation.latest:
             _finish(conversation, conversation.latest, runs)
@@ -152,26 +165,41 @@ def _fingerprints(events: list[Event]) -> list[int]:
 
 
 def _follow(
-    span: Span, tips: dict[int, list[Conversation]], last: Conversation | None
+    span: Span, tips: dict[int, list[Conversation]], last: Conversation | None, runs: list[Span]
 ) -> Conversation:
     """Extend the conversation that this request goes on with. Or start a new one."""
-    asked, answered = conventions.exchange(span)
+    asked, choices = conventions.exchange(span)
     if last and asked and asked[0].kind == "result":
         # The earlier turns stayed on the server.
         asked = [*last.events, *asked]
-    events = [*asked, *answered]
+    # A later request's history replaces these, and so has the last word on the choice taken.
+    events = [*asked, *_likely_choice(choices, [run for run in runs if run.start >= span.start])]
     # A request must add something, or it is a second try or another run of the same task.
     known = _fingerprints(asked)[: None if asked and asked[-1].kind == "assistant" else -1]
     waiting = next((tips[p] for p in reversed(known) if tips.get(p)), None)
     # Traces are taken one by one, so the latest is of this trace if any is.
-    conversation = waiting.pop() if waiting else Conversation(span.id, _task(span))
+    conversation = waiting[-1] if waiting else Conversation(span.id, _task(span))
     conversation.events, conversation.latest = events, span
     conversation.tools = conventions.offered_tools(span) or conversation.tools
     calls = (event for event in events if event.kind == "call")
     conversation.call_of_id |= {str(call.id): number for number, call in enumerate(calls)}
-    for tip in _fingerprints(events)[-1:]:
+    conversation.other_choices += len(choices) - 1
+    for tip in conversation.tips:
+        tips[tip].remove(conversation)
+    # Some instrumentations list the items of one reply as if they were choices.
+    replies = [*choices, [event for choice in choices for event in choice]]
+    conversation.tips = {tip for reply in replies for tip in _fingerprints([*asked, *reply])[-1:]}
+    for tip in conversation.tips:
         tips[tip].append(conversation)
     return conversation
+
+
+def _likely_choice(choices: list[list[Event]], runs: list[Span]) -> list[Event]:
+    """Return the first choice with a call that was run, or else the very first."""
+    if len(choices) == 1:
+        return choices[0]
+    ran = {_signature(run[0]) for run in map(conventions.tool_run, runs) if run}
+    return next((c for c in choices if ran.intersection(map(_signature, c))), choices[0])
 
 
 def _finish(conversation: Conversation, latest: Span, trace: list[Span]) -> None:
