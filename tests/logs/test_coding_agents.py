@@ -34,7 +34,7 @@ def test_claude_code_keeps_the_last_branch_across_a_compaction(tmp_path):
     corpus = read_logs(lines(tmp_path / "s.jsonl", every))
     (found,) = corpus.trajectories
     assert steps_of(found) == STEPS
-    assert [m.content for m in found.messages if m.role == "user"] == [REQUEST]
+    assert [m.content for m in found.messages if m.written_by == "user"] == [REQUEST]
     assert corpus.notes == {ABANDONED_NOTE: 2, BOOKKEEPING_NOTE: 2, COMPACTION_NOTE: 1}
     assert corpus.oracle == "origin"
 
@@ -54,7 +54,7 @@ def test_a_claude_code_subagent_is_linked_to_the_call_that_started_it(tmp_path, 
 def test_codex_drops_a_rolled_back_turn_and_links_a_subagent(tmp_path):
     spawn = [[("spawn_agent", {}, '{"agent_id": "child-7"}')]]
     rollback = {"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 1}}
-    context = {"type": "message", "role": "user", "content": "<environment_context>here"}
+    context = {"type": "message", "role": "user", "content": "<skill>Be brief.</skill>"}
     meta, *said = codex(spawn)
     undone = codex([[("rm", {}, "")]])[1:]
     told = {"type": "response_item", "payload": context}
@@ -64,7 +64,7 @@ def test_codex_drops_a_rolled_back_turn_and_links_a_subagent(tmp_path):
     corpus = read_logs(tmp_path)
     parent, child = corpus.trajectories
     assert steps_of(parent) == spawn[0]
-    assert [m.role for m in parent.messages[:2]] == ["system", "user"]
+    assert [m.written_by for m in parent.messages[:2]] == ["harness", "user"]
     assert child.meta == {"parent": "s", "parent_call": "0"}
     assert corpus.notes == {ABANDONED_NOTE: len(undone)}
 

@@ -70,3 +70,8 @@ def test_an_early_result_answers_a_call_that_gets_no_other(later, output):
     assert trajectory.steps()[0].output == output
     [kept] = trajectory.messages[-1].restart.after
     assert trajectory.messages[kept].content == "early"
+
+
+def test_a_closing_tag_may_repeat_its_attributes():
+    text = '<file id="7">a</file id="7">'
+    assert list(split_by_tags(f"{text}\nFix it.", TAGS)) == [("content", text), ("user", "Fix it.")]

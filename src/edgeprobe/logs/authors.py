@@ -33,10 +33,17 @@ def split_by_tags(
         yield rest, text[done:].strip() if done else text
 
 
+def opening_tag(text: str) -> str | None:
+    """Return the name of the element with which a text begins, if that element is closed."""
+    tag = re.match(r"\s*<([\w-]+)(?:\s[^<>]*)?>", text)
+    return tag[1] if tag and _element_end(text, tag[1], tag.end()) else None
+
+
 def _element_end(text: str, name: str, start: int) -> int | None:
     """Find the last closing tag before the next such element: a file inside may hold one too."""
-    closing = f"</{name}>"
-    if (first := text.find(closing, start)) < 0:
+    closing = re.compile(rf"</{re.escape(name)}(?:\s[^<>]*)?>")
+    if not (first := closing.search(text, start)):
         return None
-    following = re.compile(rf"<{re.escape(name)}[\s>]").search(text, first)
-    return text.rfind(closing, first, following.start() if following else None) + len(closing)
+    following = re.compile(rf"<{re.escape(name)}[\s>]").search(text, first.end())
+    *_, last = closing.finditer(text, first.start(), following.start() if following else len(text))
+    return last.end()

@@ -23,6 +23,7 @@ _TOOL_LIKE = re.compile(
 COMPACTION_NOTE = "context compactions (later calls are read on the summary and what followed it)"
 ABANDONED_NOTE = "records that were rewound or left on a side branch (left out)"
 BOOKKEEPING_NOTE = "bookkeeping records (left out)"
+ENCRYPTED_SUMMARY_NOTE = "compactions whose summary is encrypted or not logged (read as empty)"
 MEDIA_NOTE = "images, audio and files left out of messages"
 
 
@@ -45,10 +46,12 @@ def read_content(content: Any, notes: Counter[str], *, is_result: bool = False) 
             texts.append(block[_TEXT[kind]])
         elif kind in list(_TEXT):
             raise ValueError(f"content block {kind!r} holds no string under {_TEXT[kind]!r}")
-        elif (inner := _document_text(block, notes)) is not None:
-            texts.append(inner)
+        elif (parts := _document_parts(block)) is not None:
+            texts.append("\n".join(read_content(part, notes)[0] for part in parts if part))
         elif kind in _MEDIA:
             notes[MEDIA_NOTE] += 1
+        elif kind == "compaction":  # `Transcript` has taken those that hold a summary.
+            notes["compactions that gave no summary (the context went on as it was)"] += 1
         elif kind in _REASONING:
             thoughts.append(_reasoning(block))
             notes["encrypted or empty reasoning blocks (left out)"] += not thoughts[-1]
@@ -63,38 +66,39 @@ def skip_unknown(what: str, kind: object, fields: Any, notes: Counter[str]) -> N
     if not is_named or any(map(_TOOL_LIKE.search, [str(kind), *without_nulls(fields)])):
         # To pass over it would give a wrong graph.
         raise ValueError(f"{what} {kind!r} is not part of this format, and may be a call")
-    notes[f"{what}s of the unknown kind {shorten(str(kind), 40)!r} (left out)"] += 1
+    count_unknown(what, kind, notes)
+
+
+def count_unknown(what: str, kind: object, notes: Counter[str], fate: str = "left out") -> None:
+    notes[f"{what}s of the unknown kind {shorten(str(kind), 40)!r} ({fate})"] += 1
+
+
+def is_attached(block: Any) -> bool:
+    """Say whether a block is a document or a search result that holds text."""
+    return _document_parts(block) is not None
+
+
+def is_summary(block: Any) -> bool:
+    """Say whether a block stands in for all that came before it."""
+    return has_keys(block, "type") and block["type"] == "compaction" and bool(block.get("content"))
 
 
 def _is_document(block: Any) -> bool:
     return has_keys(block, "type", "source", "content") and block["type"] == "search_result"
 
 
-def _document_text(block: Any, notes: Counter[str]) -> str | None:
-    """Return the text of a document, a search result or a summary of earlier turns."""
+def _document_parts(block: Any) -> list[Any] | None:
+    """Return the title and text of a document or a search result, and None for other blocks."""
     if not isinstance(block, dict):
         return None
     kind, source = block.get("type"), block.get("source")
-    if (
-        kind == "document"
-        and isinstance(source, dict)
-        and source.get("type") in ("text", "content")
-    ):
-        parts = [
-            block.get("title"),
-            block.get("context"),
-            source.get("data", source.get("content")),
-        ]
-    elif kind == "search_result":
-        parts = [block.get("title"), source, block.get("content")]
-    elif kind == "text-plain" and block.get("text"):
-        parts = [block.get("title"), block["text"]]
-    elif kind == "compaction":
-        notes[COMPACTION_NOTE] += 1
-        parts = [block.get("content")]
-    else:
-        return None
-    return "\n".join(read_content(part, notes)[0] for part in parts if part)
+    if kind == "document" and has_keys(source, "type") and source["type"] in ("text", "content"):
+        return [block.get("title"), block.get("context"), source.get("data", source.get("content"))]
+    if kind == "search_result":
+        return [block.get("title"), source, block.get("content")]
+    if kind == "text-plain" and block.get("text"):
+        return [block.get("title"), block["text"]]
+    return None
 
 
 def block_types(message: dict[str, Any]) -> list[str]:

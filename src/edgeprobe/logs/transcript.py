@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any, Self
 
 from edgeprobe.logs.checks import at, check_calls, check_nesting
-from edgeprobe.logs.content import COMPACTION_NOTE, read_content
+from edgeprobe.logs.content import COMPACTION_NOTE, is_attached, is_summary, read_content
 from edgeprobe.logs.json_text import parse_embedded
 from edgeprobe.logs.trajectory import Author, Call, Message
 
@@ -40,6 +40,8 @@ class Transcript:
         self._calls = 0
         # The place of the latest result with each id that found no open call.
         self._strays: dict[str, int] = {}
+        # The place of an assistant's turn to which nothing more may be added.
+        self._ended_turn: int | None = None
 
     def add_all(self, items: Any, add: Callable[[Self, Any], None], unit: str = "message") -> Self:
         if not isinstance(items, list):
@@ -66,13 +68,23 @@ class Transcript:
         """Start a message. The content is text or a list of blocks.
 
         Give the `author` of text that stands in a user's turn, but that the user did not type.
+        Documents in a user's turn become messages of their own, by "content". A compaction block
+        starts the context afresh.
         """
         if not isinstance(role, str) or role not in _ROLES:
             raise ValueError(f"role {role!r} is none of {', '.join(_ROLES)}, tool")
-        text, thought = read_content(content, self.notes)
-        reasoning = reasoning if isinstance(reasoning, str) and reasoning else thought
-        turn = {"role": _ROLES[role], "author": author, "content": text, "reasoning": reasoning}
-        self._turns.append({**turn, "calls": []})
+        blocks = content if isinstance(content, list) else []
+        if any(map(is_summary, blocks)):
+            for are_summaries, run in groupby(blocks, is_summary):
+                if are_summaries:
+                    self.restart([block["content"] for block in run])
+                else:
+                    self.say(role, list(run), reasoning, author)
+        elif role == "user" and author != "harness" and any(map(is_attached, blocks)):
+            for are_attached, run in groupby(blocks, is_attached):
+                self._add_message(role, list(run), None, "content" if are_attached else author)
+        else:
+            self._add_message(role, content, reasoning, author)
 
     def restart(
         self, summary: Any, before: Iterable[int] | None = None, after: Iterable[int] = ()
@@ -92,7 +104,8 @@ class Transcript:
 
     def write(self, role: Any, content: Any, author: Author | None = None) -> None:
         """Add text as `say` does, but go on with the assistant's turn if that is the last."""
-        if role != "assistant" or not self._is_assistant_turn():
+        restarts = isinstance(content, list) and any(map(is_summary, content))
+        if role != "assistant" or not self._is_assistant_turn() or restarts:
             self.say(role, content, author=author)
             return
         turn, pieces = self._turns[-1], read_content(content, self.notes)
@@ -128,6 +141,21 @@ class Transcript:
         """Return how many calls the last message made."""
         return len(self._turns[-1]["calls"]) if self._is_assistant_turn() else 0
 
+    def has_replies(self) -> bool:
+        """Say whether the assistant has written anything yet."""
+        return any(turn["role"] == "assistant" for turn in self._turns)
+
+    def end_answered_turn(self) -> None:
+        """End the assistant's turn if its last call's result was logged before that call."""
+        if self.calls_just_made() and self._unanswered[-1].id in self._strays:
+            self._ended_turn = len(self._turns) - 1
+
+    def _add_message(self, role: str, content: Any, reasoning: Any, author: Author | None) -> None:
+        text, thought = read_content(content, self.notes)
+        reasoning = reasoning if isinstance(reasoning, str) and reasoning else thought
+        turn = {"role": _ROLES[role], "author": author, "content": text, "reasoning": reasoning}
+        self._turns.append({**turn, "calls": []})
+
     def _add_result(self, content: Any, call: int | None) -> None:
         if call is None:
             self.notes[_STRAY_NOTE] += 1
@@ -156,7 +184,8 @@ class Transcript:
                 kept[:] = [new_place[old] for old in kept if new_place[old] < place]
 
     def _is_assistant_turn(self) -> bool:
-        return bool(self._turns) and self._turns[-1]["role"] == "assistant"
+        last = len(self._turns) - 1
+        return last >= 0 and last != self._ended_turn and self._turns[last]["role"] == "assistant"
 
     def _arguments(self, raw: Any) -> dict[str, Any] | str:
         if raw is None or (isinstance(raw, str) and raw.strip() in ("", "null")):

@@ -1,0 +1,35 @@
+"""Keeps a session in one task with its forks and subagents, however deep they go."""
+
+from collections.abc import Sequence
+
+from edgeprobe.logs.trajectory import Trajectory
+
+
+def with_ancestors_tasks(trajectories: Sequence[Trajectory]) -> list[Trajectory]:
+    """Give each fork and subagent the task of its oldest ancestor among these trajectories.
+
+    A log names only its parent. Without this, a fork of a fork could land in another fold than
+    the session whose calls it copied.
+    """
+    task_of = {
+        trajectory.id: trajectory.task_id
+        for trajectory in trajectories
+        if _is_descendant(trajectory) and trajectory.task_id
+    }
+
+    def oldest(task: str | None) -> str | None:
+        seen = set()
+        while task in task_of and task not in seen:
+            seen.add(task)
+            task = task_of[task]
+        return task
+
+    return [
+        t.model_copy(update={"task_id": oldest(t.task_id)}) if _is_descendant(t) else t
+        for t in trajectories
+    ]
+
+
+def _is_descendant(trajectory: Trajectory) -> bool:
+    """Say whether it is a fork or a subagent, whose `task_id` names an earlier session."""
+    return "parent" in trajectory.meta or "forked_from" in trajectory.meta
