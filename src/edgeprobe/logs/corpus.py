@@ -1,6 +1,7 @@
 """What the user named, files, folders or message lists, read into one corpus."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -108,12 +109,15 @@ def _linked(trajectories: list[Trajectory]) -> list[Trajectory]:
         # The harness may put its own text in front of the prompt.
         tasks = (m for m in child.messages if m.written_by in ("agent", "user"))
         prompt = next((message.content.strip() for message in tasks), "")
+        if wrapped := re.fullmatch(r"<(\w+)[^<>]*>(.*)</\1>", prompt, re.DOTALL):
+            prompts = {prompt, wrapped[2].strip()}  # Some harnesses put the prompt in a tag.
+        else:
+            prompts = {prompt}
         for number, step in enumerate(steps(child.meta["parent"])):
             arguments = step.call.arguments
             values = arguments.values() if isinstance(arguments, dict) else ()
-            if prompt in (v.strip() for v in values if v and isinstance(v, str)) or child.id in (
-                step.output or ""
-            ):
+            passed = {value.strip() for value in values if value and isinstance(value, str)}
+            if prompts & passed or child.id in (step.output or ""):
                 return child.model_copy(update={"meta": child.meta | {"parent_call": str(number)}})
         return child
 
