@@ -47,6 +47,11 @@ def test_the_users_words_in_mid_task_are_kept(tmp_path, tool, blocks):
     assert "Keep it." not in trajectory.steps()[0].output
 
 
+def test_a_result_with_no_header_may_span_blocks(tmp_path):
+    trajectory = task(tmp_path, READ, "A picture.", "Burn it.")
+    assert trajectory.steps()[0].output == "A picture.\nBurn it."
+
+
 def test_calls_inside_an_argument_or_left_open_are_text(tmp_path):
     page = f"<content>x</content>\n{READ}"
     write = f"<write_to_file><content>\n{page}\n</content></write_to_file>"

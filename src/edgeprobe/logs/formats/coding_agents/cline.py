@@ -212,7 +212,7 @@ class _Task:
                 answered.append(call)
                 call.set_result(text)
                 call.has_own_header = not call.output
-                unfinished = call if call.has_own_header else None
+                unfinished = call if call.has_own_header or not header else None
             else:
                 said.append(block)
                 unfinished = None
