@@ -3,8 +3,10 @@
 import json
 
 import pytest
+import zstandard
 from support_authors import last_context, origins, read_one, user_turns, write_lines
 
+from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.content import ABANDONED_NOTE, ENCRYPTED_SUMMARY_NOTE
 from edgeprobe.logs.corpus import read_logs
 from edgeprobe.logs.formats.coding_agents.codex.exec_events import NO_PROMPT_NOTE
@@ -114,6 +116,12 @@ def test_a_rollback_counts_only_prompts(turns, kept):
     trajectory = read_one([*records, rollback(turns), message("Three."), *step("d")])
     assert names(trajectory) == [*kept, "d"]
     assert ("Summary." in last_context(trajectory)) == (turns == 0)
+
+
+@pytest.mark.parametrize("turns", [None, "1", -1])
+def test_a_rollback_of_no_clear_length_is_refused(turns):
+    with pytest.raises(EdgeprobeError, match=r"record 3: .*num_turns"):
+        read_logs([header(), message("One."), rollback(turns)])
 
 
 ENCRYPTED = item("compaction", encrypted_content="zz")
@@ -252,3 +260,11 @@ def test_exec_json_gives_each_call_once_and_each_thread_a_trajectory(tmp_path):
     assert (first.messages[0].reasoning, first.messages[-1].content) == ("Hm.", "Done.")
     assert (second.id, names(second)) == ("two", names(first) * 2)
     assert corpus.notes[NO_PROMPT_NOTE] == 2
+
+
+def test_history_base_finds_a_compressed_file(tmp_path):
+    base = write_lines(tmp_path / "rollout-1-p.jsonl", [header("p"), message("One."), *step("a")])
+    (tmp_path / "rollout-1-p.jsonl.zst").write_bytes(zstandard.compress(base.read_bytes()))
+    base.unlink()
+    fork = [header("f", history_base={"thread_id": "p", "end_ordinal_exclusive": 4}), *step("b")]
+    assert names(read_one(write_lines(tmp_path / "rollout-2-f.jsonl", fork))) == ["a", "b"]

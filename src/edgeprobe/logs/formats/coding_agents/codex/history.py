@@ -173,8 +173,10 @@ def _add_record(items: list[Item], entry: Entry, reader: _ItemReader) -> None:
         fields = {"type": kind, "message": entry["payload"].get("message") or ""}
         items.append(Item(reader.place, fields, replacement=replacement))
     elif has_keys(payload, "type", "num_turns") and payload["type"] == "thread_rolled_back":
+        if not isinstance(turns := payload["num_turns"], int) or turns < 0:
+            raise ValueError('a rollback\'s "num_turns" must be a whole number')
         starts = [index for index, item in enumerate(items) if item.starts_turn]
-        kept = min(starts[::-1][: payload["num_turns"]], default=len(items))
+        kept = min(starts[::-1][:turns], default=len(items))
         notes[ABANDONED_NOTE] += len({item.place for item in items[kept:]})
         del items[kept:]
     elif kind == "session_meta" or (kind is None and "id" in entry):
