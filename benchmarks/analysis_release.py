@@ -34,7 +34,7 @@ def analysed(run, source, folder):
         command = [sys.executable, "-m", "edgeprobe", "analyze", folder, "--only", SHARED]
         started = time.perf_counter()
         subprocess.run(
-            [*command, "--group-by", "task"],
+            [*command, "--oracle", "value", "--group-by", "task"],
             env=os.environ | {"PYTHONPATH": str(source)},
             stdout=subprocess.DEVNULL,
             check=True,

@@ -110,7 +110,7 @@ def main():
         run, draws = random_models(log, options.out / name)
         for seed, kind in product(range(options.seeds), KINDS):
             if len(outcomes := found.setdefault(name, {}).setdefault(kind, [])) == seed:
-                study = open_study(run, Settings(seed=seed), "cpu")
+                study = open_study(run, Settings(oracle="value", seed=seed), "cpu")
                 study.testable_targets = ["direct"]
                 ours, control = (draws[k % DRAWS] for k in (seed, seed + 1 + seed // DRAWS))
                 study.vectors = vectors_of(kind, study, ours, seed)

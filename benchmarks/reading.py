@@ -51,7 +51,7 @@ def peak_megabytes(work):
 
 
 def read_and_label(path):
-    return [find_edges(trajectory) for trajectory in read_logs(path).trajectories]
+    return [find_edges(trajectory, "value") for trajectory in read_logs(path).trajectories]
 
 
 def main():

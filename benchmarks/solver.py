@@ -96,7 +96,7 @@ def main():
     options = parser.parse_args()
     rng, count = np.random.default_rng(0), options.label_vectors
     if options.run:
-        study = open_study(RunFolder(options.run), Settings(), "cpu")
+        study = open_study(RunFolder(options.run), Settings(oracle="value"), "cpu")
         vectors, pairs, groups = study.vectors, study.table.rows, study.table.group
         labels = with_shuffles(study.labels(), count, rng)
     else:

@@ -14,7 +14,7 @@ _SECONDARY_PERMUTATIONS = 200
 
 class Settings(Record):
     # The name becomes a file's.
-    oracle: Annotated[str, Field(pattern=r"^[\w-]+$")] = "value"
+    oracle: Annotated[str, Field(pattern=r"^[\w-]+$")] = "origin"
     id_keys: tuple[str, ...] = ID_KEYS
     site: str = "call-end"
     group_by: str = "entity"

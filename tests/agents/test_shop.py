@@ -94,7 +94,7 @@ def test_indirect_edges_are_true_and_hidden_from_the_value_oracle():
     seen = Counter()
     for trajectory in indirect_corpus(60):
         assert trajectory.reward == 1
-        steps, matched = trajectory.steps(), find_edges(trajectory)
+        steps, matched = trajectory.steps(), find_edges(trajectory, "value")
         for j in range(4, 8):
             edges = [edge for edge in trajectory.edges if edge.target == j]
             kind, call = edges[0].kind, steps[j].call

@@ -142,6 +142,6 @@ def test_candidate_sets_and_the_rule_of_order():
 )
 def test_crossed_sets_of_real_logs(name, counts):
     corpus = read_logs(real_data(f"tau-bench/{name}.json")).trajectories
-    table = pair_table(corpus, [find_edges(trajectory) for trajectory in corpus])
+    table = pair_table(corpus, [find_edges(trajectory, "value") for trajectory in corpus])
     found = crossings(table, table.labels("direct"))
     assert (len(found.rows), len(found.among_like_tools(table).rows)) == counts

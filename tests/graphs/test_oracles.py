@@ -133,4 +133,4 @@ def test_real_files_match_an_independent_count(name, oracle):
 
 def test_crossed_sets_match_an_independent_count():
     trajectories = read_logs(real_data("tau-bench/retail_gpt-4o.json")).trajectories
-    assert sum(len(list(crossed_sets(find_edges(t)))) for t in trajectories) == 243
+    assert sum(len(list(crossed_sets(find_edges(t, "value")))) for t in trajectories) == 243

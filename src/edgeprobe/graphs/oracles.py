@@ -39,7 +39,7 @@ class NeedsModel(EdgeprobeError):
 
 
 def find_edges(
-    trajectory: Trajectory, oracle: str | Oracle = "value", id_keys: Sequence[str] = ID_KEYS
+    trajectory: Trajectory, oracle: str | Oracle = "origin", id_keys: Sequence[str] = ID_KEYS
 ) -> list[Edge]:
     """Return the direct edges, ordered by source and then target."""
     built_in: dict[str, Oracle] = {
@@ -71,7 +71,7 @@ def find_edges(
 def _provided(trajectory: Trajectory) -> Iterable[Edge]:
     if trajectory.edges is None and len(trajectory.steps()) > 1:
         raise EdgeprobeError(
-            f'{trajectory.where()} provides no "edges". Choose another oracle, such as value.'
+            f'{trajectory.where()} provides no "edges". Choose another oracle, such as origin.'
         )
     return trajectory.edges or ()
 

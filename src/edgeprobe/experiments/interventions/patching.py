@@ -144,15 +144,16 @@ def _behaviour(
         text = str(recorded.checkpoint.tokenizer.decode(call.tolist()))
         if not (calls := syntax.parse(text, trajectory.tools).message.calls):
             return False
-        source = trajectory.steps()[table.i[row]]
-        messages = (
-            Message(role="assistant", calls=(source.call,)),
-            Message(role="tool", content=source.output or "", answers=0),
-            Message(role="assistant", calls=calls[:1]),
-        )
+        # All that came before the call stays, since `origin` asks where a value first stood.
+        steps, source, target = trajectory.steps(), int(table.i[row]), int(table.j[row])
+        turn = steps[target].turn
+        parallel = (step.call for step in steps[:target] if step.turn == turn)
+        written = Message(role="assistant", calls=(*parallel, calls[0]))
+        rewritten = Trajectory(id="", messages=(*trajectory.messages[:turn], written))
         oracle = data.settings.oracle.replace("provided", "value")
-        edges = find_edges(Trajectory(id="", messages=messages), oracle, data.settings.id_keys)
-        return bool(bool(edges) == data.labels[pair.donor])
+        edges = find_edges(rewritten, oracle, data.settings.id_keys)
+        has_edge = any((edge.source, edge.target) == (source, target) for edge in edges)
+        return bool(has_edge == data.labels[pair.donor])
 
     nll = np.array([found["donor_nll"] - found["donor_nll"][0] for found in traces])
     calls = [[found[f"call {k}"] for k in range(nll.shape[1])] for found in traces]
