@@ -19,6 +19,7 @@ from edgeprobe.capture.plan import plan_passes
 from edgeprobe.capture.spans import read_spans
 from edgeprobe.models import attention_tap, engine, kernels
 from edgeprobe.models.attention import OUR_ATTENTION
+from edgeprobe.models.hooks import Patch
 
 
 class MemoryTracker(TorchDispatchMode):
@@ -62,7 +63,7 @@ def report(name, length):
     del capturing
     with MemoryTracker() as patching:
         tokens, vectors = spans[-1].tokens, np.zeros((1, 1, config.hidden_size), np.float32)
-        change = engine.Patch(np.array([length - 1000]), [57], vectors)
+        change = Patch(np.array([length - 1000]), [57], vectors)
         engine.Engine(model, "batched", OUR_ATTENTION).generate(tokens, length + 16, set(), change)
     print(
         f"{name}, {length:,} tokens: weights {weights / 1e9:.1f} GB; peak of a capture "

@@ -23,7 +23,8 @@ from edgeprobe.capture.plan import plan_passes
 from edgeprobe.capture.spans import read_spans
 from edgeprobe.logs.trajectory import to_json_lines
 from edgeprobe.models.cache_check import start_engine
-from edgeprobe.models.engine import CHUNK_TOKENS, Patch
+from edgeprobe.models.engine import CHUNK_TOKENS
+from edgeprobe.models.hooks import Patch
 from edgeprobe.models.kernels import attend
 from edgeprobe.models.tokens import Layout, Span
 from edgeprobe.results.run import EXPERIMENTS

@@ -8,7 +8,8 @@ from transformers import AutoModelForCausalLM
 
 from edgeprobe.experiments.interventions.tracing import Tracer, trace_donors
 from edgeprobe.models.cache_check import start_engine
-from edgeprobe.models.engine import _TOKENS_BETWEEN_LOOKS, CHUNK_TOKENS, Patch
+from edgeprobe.models.engine import _TOKENS_BETWEEN_LOOKS, CHUNK_TOKENS
+from edgeprobe.models.hooks import Patch
 
 TOKENS = np.random.default_rng(0).integers(5, 300, 60, dtype=np.int32)
 RECURRENT = {"layer_types": ["conv", "full_attention", "conv"]}

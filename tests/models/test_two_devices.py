@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM
 
 from edgeprobe.attribution.ablation import attention_to, knocked_out
 from edgeprobe.models.cache_check import start_engine
-from edgeprobe.models.engine import Patch
+from edgeprobe.models.hooks import Patch
 
 SECOND = torch.device("cpu", 1)
 TOKENS = np.random.default_rng(0).integers(500, size=60, dtype=np.int32)

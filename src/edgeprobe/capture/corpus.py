@@ -6,6 +6,7 @@ from pathlib import Path
 
 from edgeprobe.capture.cluster import open_cluster
 from edgeprobe.capture.packing import pack_layouts, pack_tokens
+from edgeprobe.capture.repeating import check_repeats, machine_of
 from edgeprobe.capture.runner import Local
 from edgeprobe.capture.shards import fill
 from edgeprobe.capture.shares import divide
@@ -17,6 +18,7 @@ from edgeprobe.models.choice import ModelChoice, TemplateChoice
 from edgeprobe.models.loading import Checkpoint, TrainedWeights, find_checkpoint
 from edgeprobe.models.templates.render import render_calls
 from edgeprobe.models.templates.template import chosen_template
+from edgeprobe.store.folder import RunFolder
 from edgeprobe.store.layout import (
     LAYOUTS,
     MANIFEST,
@@ -62,6 +64,11 @@ def capture_corpus(
             manifest, calls = _prepare(
                 corpus, checkpoint, choice.template, dtype, folder, stored, relational, site, part
             )
+            check_repeats(RunFolder(folder, manifest), checkpoint, choice.device)
+            if checkpoint.loaded is not None and not manifest.loaded_on:
+                # It is stored with the next shard, which is the first that this model makes.
+                machine = machine_of(checkpoint.loaded.device)
+                manifest = manifest.model_copy(update={"loaded_on": machine})
             # A worker has a working directory of its own.
             name = str(path.resolve()) if (path := Path(choice.name)).is_dir() else choice.name
             weights = TrainedWeights(name, manifest.model.revision, dtype, choice.device)

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from edgeprobe.capture.tree import Branch, plan_branches
+from edgeprobe.capture.tree import Branch, by_tokens, plan_branches
 from edgeprobe.models.tokens import Layout, Pass, PassLimits, Segment, Span, Tokens, shared_length
 
 
@@ -41,7 +41,23 @@ class Plan:
         return Plan(passes, {index: self.spans[index] for index in wanted})
 
     def recut(self, limits: PassLimits) -> "Plan":
-        return replace(self, passes=_cut(_busy(self.passes), limits))
+        passes = self._apart() if limits.keeps_apart else _cut(_busy(self.passes), limits)
+        return replace(self, passes=passes)
+
+    def _apart(self) -> list[Pass]:
+        """Return one pass from the root for each distinct context."""
+        contexts: dict[int, Tokens] = {}
+        for segment in _busy(self.passes):
+            # A span's last part comes last.
+            contexts |= {index: segment.tokens[:stop] for index, _, stop in segment.reads}
+        passes: list[Pass] = []
+        for index in sorted(contexts, key=lambda index: by_tokens(contexts[index])):
+            tokens = contexts[index]
+            is_repeat = passes and np.array_equal(passes[-1][0].tokens, tokens)
+            earlier = passes.pop()[0].reads if is_repeat else ()
+            read = index, len(tokens) - self.spans[index][0], len(tokens)
+            passes.append([Segment(tokens, 0, (*earlier, read))])
+        return passes
 
 
 def plan_passes(spans: Sequence[Span], limits: PassLimits, cached: Tokens | None = None) -> Plan:
@@ -54,7 +70,8 @@ def plan_passes(spans: Sequence[Span], limits: PassLimits, cached: Tokens | None
             passes = _cut([first.part(0, kept)], limits)
             segments[0] = first.part(kept, len(first.tokens))
     wanted = {k: (len(span.tokens) - span.start, span.layout) for k, span in enumerate(spans)}
-    return Plan(passes + _cut(segments, limits), wanted)
+    plan = Plan(passes + _cut(segments, limits), wanted)
+    return plan.recut(limits) if limits.keeps_apart else plan
 
 
 def _branches(spans: Sequence[Span], limits: PassLimits) -> list[Branch]:

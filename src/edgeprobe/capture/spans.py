@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from edgeprobe.capture.plan import Plan
+from edgeprobe.models.attention import UnusualAttention
 from edgeprobe.models.attention_tap import AttentionTap, summarise
 from edgeprobe.models.engine import Engine
 from edgeprobe.models.tokens import Segment
@@ -32,13 +33,16 @@ def read_spans(
     """Yield each span's index and values as soon as they are complete."""
     unread = set(plan.spans)
     while unread:
-        current = plan.recut(engine.reduced_limits) if engine.reduced_limits else plan
+        limits = engine.reduced_limits or engine.limits
+        current = plan.recut(limits) if engine.reduced_limits or limits.keeps_apart else plan
         try:
             for index, read in _read(engine, current.only(unread, engine.cached()), advance):
                 unread.remove(index)
                 yield index, read
+        except UnusualAttention:
+            log.warning("This model's attention turns sparse, so each context gets a full pass")
         except torch.OutOfMemoryError:
-            tokens = (engine.reduced_limits or engine.limits).chunk_tokens // 2
+            tokens = limits.chunk_tokens // 2
             if not engine.limits.shares or tokens < _FEWEST_TOKENS:
                 raise
             log.warning("The GPU ran out of memory; going on with %s tokens a pass", tokens)

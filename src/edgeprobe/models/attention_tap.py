@@ -1,6 +1,6 @@
 """How much each head attends from a call's argument values to each earlier output."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from torch.overrides import TorchFunctionMode
 
 from edgeprobe.models.attention import observer
 from edgeprobe.models.tokens import Layout
@@ -30,6 +32,18 @@ class _Rows:
     future: Tensor
     # (keys up to the last query, ranges)
     inside: Tensor
+
+
+class _SdpaWatch(TorchFunctionMode):
+    """Shows each call of torch's attention kernel to a function, in this thread only."""
+
+    def __init__(self, observe: Callable[..., None]) -> None:
+        self._observe = observe
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is scaled_dot_product_attention:
+            self._observe(*args, **kwargs or {})
+        return func(*args, **kwargs or {})
 
 
 class AttentionTap:
@@ -54,8 +68,8 @@ class AttentionTap:
         joined = torch.cat([mass.to(found[-1].device) for mass in found])
         return joined.cpu().permute(1, 2, 0).numpy()
 
-    def watch(self, block_of: Mapping[torch.nn.Module, int], undo: ExitStack, eager: bool) -> None:
-        """Record these modules' attention until `undo` closes."""
+    def watch(self, block_of: Mapping[torch.nn.Module, int], kind: str, undo: ExitStack) -> None:
+        """Record these modules' attention, if its kind is ours or eager, until `undo` closes."""
 
         def observe(module: torch.nn.Module, *args: Any, **kwargs: Any) -> None:
             if module in block_of:
@@ -63,8 +77,37 @@ class AttentionTap:
 
         undo.callback(observer.reset, observer.set(observe))
         for part, block in block_of.items():
-            if eager and hasattr(part, "layer_idx"):
+            if kind == "eager" and hasattr(part, "layer_idx"):
                 undo.enter_context(part.register_forward_hook(partial(self._given, block)))
+
+    def watch_sdpa(self, blocks: Sequence[torch.nn.Module], length: int, undo: ExitStack) -> None:
+        """Record transformers' SDPA in a pass of `length` tokens.
+
+        It keeps its own name, since a model may build its mask only under that name.
+        """
+        entered: list[int] = []
+
+        def enter(number: int, *_: Any) -> None:
+            entered.append(number)
+
+        def observe(
+            query: Tensor,
+            key: Tensor,
+            value: Tensor,
+            attn_mask: Tensor | None = None,
+            scale: float | None = None,
+            **_: Any,
+        ) -> None:
+            # For a single token, transformers lays the heads that share a key out as rows.
+            def by_head(rows: Tensor) -> Tensor:
+                return rows.reshape(1, -1, 1, rows.shape[-1]) if length == 1 else rows
+
+            mask = None if attn_mask is None else by_head(attn_mask)
+            self.compute(entered[-1], by_head(query), key, value, mask, scale)
+
+        for number, block in enumerate(blocks):
+            undo.enter_context(block.register_forward_pre_hook(partial(enter, number)))
+        undo.enter_context(_SdpaWatch(observe))
 
     def compute(
         self,

@@ -5,11 +5,11 @@ Layer 0 is what enters the first block, and layer L the last block's output, wit
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import DynamicCache, PreTrainedModel
 
-from edgeprobe.errors import EdgeprobeError
-from edgeprobe.models.architecture import attention_output, find_blocks, rope_switch
-from edgeprobe.models.attention import delegate, prepared
+from edgeprobe.models.architecture import find_blocks, rope_switch
+from edgeprobe.models.attention import UnusualAttention, delegate, given_masks, prepared
 from edgeprobe.models.attention_tap import AttentionTap
 from edgeprobe.models.cache import KeyValueBuffer, branching_cache
+from edgeprobe.models.fingerprint import hook_ids, weight_sums
+from edgeprobe.models.hooks import LastBlockDone, Patch, hook_blocks
 from edgeprobe.models.kernels import attend
 from edgeprobe.models.tokens import Pass, PassLimits, Segment, Tokens, shared_length
-from edgeprobe.utils.arrays import Floats, Ints
 
 # How a model's cache may be used: never; for one more token; cut back; by several branches a pass.
 Mode = Literal["fresh", "appended", "cached", "batched"]
@@ -36,26 +36,11 @@ CHUNK_TOKENS = {"cpu": 1024, "cuda": 2048, "mps": 512}
 _TOKENS_BETWEEN_LOOKS = {"cpu": 1, "cuda": 8, "mps": 8}
 
 
-@dataclass(frozen=True, eq=False)
-class Patch:
-    """Residuals to put in place of the model's own. `vectors` is (positions, layers, d)."""
-
-    positions: Ints
-    layers: Sequence[int]
-    vectors: Floats
-    # The (block, head) pairs, both from 0, whose outputs become zero at these positions.
-    heads: Sequence[tuple[int, int]] = ()
-
-
 class Output(NamedTuple):
     # (positions, vocabulary), after each of the last tokens.
     logits: Tensor
     # (reads, L+1, d), after any patch.
     residuals: NDArray[np.float32]
-
-
-class _LastBlockDone(Exception):
-    """Ends a forward pass before the final norm and the logits."""
 
 
 class Engine:
@@ -73,6 +58,8 @@ class Engine:
         self._trims_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
         self._shares_keys = bool(getattr(self._config, "num_kv_shared_layers", 0))
         self._patch: Patch | None = None
+        # Only a model that the user can reach has one.
+        self._fingerprint: object = None
         self.forget()
 
     def forget(self) -> None:
@@ -81,6 +68,26 @@ class Engine:
         self._cached: Tokens = np.empty(0, np.int32)
         # So much of the cache is as `open` made it.
         self._opened = 0
+
+    def watch_for_changes(self) -> None:
+        self._fingerprint = self._take_fingerprint()
+
+    def forget_if_changed(self) -> bool:
+        """Empty the cache if the user has changed the model since the last look, and say so.
+
+        It costs one short pass, which leaves the cache alone, and nothing for a model of our own.
+        """
+        if self._fingerprint is None or (now := self._take_fingerprint()) == self._fingerprint:
+            return False
+        self._fingerprint = now
+        self.forget()
+        return True
+
+    def _take_fingerprint(self) -> object:
+        tokens = np.random.default_rng(0).integers(self._config.vocab_size, size=24, dtype=np.int32)
+        passed = Engine(self.model, "fresh").run(tokens, read=range(len(tokens)))
+        behaviour = passed.residuals.tobytes(), passed.logits.numpy().tobytes()
+        return behaviour, weight_sums(self.model), hook_ids(self.model)
 
     def cached(self, patch: Patch | None = None) -> Tokens:
         """Return the cached tokens that a pass with this patch can build on."""
@@ -103,13 +110,18 @@ class Engine:
         self._opened = min(self._opened, *(segment.low for segment in segments))
         layers: list[Tensor] = []
         scores = torch.empty(0)
-        with prepared(self.model, self.attention), ExitStack() as undo, suppress(_LastBlockDone):
-            self._hook(segments, patch, layers, undo, stop_early=not logits)
+        with prepared(self.model, self.attention), ExitStack() as undo, suppress(LastBlockDone):
+            undo.enter_context(self._refusing_unusual_attention())
+            hook_blocks(
+                self.model, self.blocks, segments, patch, layers, undo, stop_early=not logits
+            )
             arguments = self._cache_arguments(segments, bool(logits))
             if self.mode == "batched":
                 undo.callback(delegate.reset, delegate.set(partial(self._attend, segments, taps)))
             elif taps and taps[0].queries:
-                taps[0].watch(self._block_of, undo, self._config._attn_implementation == "eager")
+                taps[0].watch(self._block_of, self._config._attn_implementation, undo)
+                if self.attention == "sdpa":
+                    taps[0].watch_sdpa(self.blocks, len(tokens), undo)
             # Gemma 4's last blocks skip the tokens that need no logits, which hooks must see.
             must_see_all = self._shares_keys and (patch or taps or any(s.reads for s in segments))
             if logits and self._trims_logits and not must_see_all:
@@ -149,7 +161,10 @@ class Engine:
         whole, outputs = Segment(tokens, start, tuple((0, k, k + 1) for k in read)), []
         for low, high in pairwise(start + (end - start) * k // count for k in range(count + 1)):
             wanted = max(0, high - max(low, end - logits))
-            outputs.append(self.forward([whole.part(low, high)], (), patch, wanted))
+            try:
+                outputs.append(self.forward([whole.part(low, high)], (), patch, wanted))
+            except UnusualAttention:
+                return self.run(tokens, logits=logits, read=read, patch=patch)
         scores = torch.cat([output.logits.cpu().float() for output in outputs])
         return Output(scores, np.concatenate([output.residuals for output in outputs]))
 
@@ -163,17 +178,19 @@ class Engine:
     ) -> Tokens:
         """Extend `tokens` to a stop token or a length of `most`, by `sample` or else greedily."""
         device = self.model.device
-        between = _TOKENS_BETWEEN_LOOKS[device.type] if self.limits.shares and not sample else 1
         with prepared(self.model, self.attention):
             while len(tokens) < most:
                 logits = self.run(tokens, patch=patch).logits
                 ahead = [torch.tensor([sample(logits) if sample else logits.argmax()]).to(device)]
-                for k in range(min(between, most - len(tokens)) - 1):
-                    place = Segment(np.pad(tokens, (0, k + 1)), len(tokens) + k)
-                    logits = self.forward([place], (), patch, 1, ahead[-1]).logits
-                    ahead.append(logits.argmax(-1).to(device))
+                looks_ahead = self.limits.shares and not sample
+                between = _TOKENS_BETWEEN_LOOKS[device.type] if looks_ahead else 1
+                with suppress(UnusualAttention):
+                    for k in range(min(between, most - len(tokens)) - 1):
+                        place = Segment(np.pad(tokens, (0, k + 1)), len(tokens) + k)
+                        logits = self.forward([place], (), patch, 1, ahead[-1]).logits
+                        ahead.append(logits.argmax(-1).to(device))
                 new = torch.cat(ahead).cpu().int().numpy()
-                if len(new) > 1:
+                if len(new) > 1 and self.limits.shares:
                     self._cached = np.r_[tokens, new[:-1]]
                 if len(ends := np.flatnonzero(np.isin(new, list(stops)))):
                     return np.concatenate([tokens, new[: ends[0] + 1]])
@@ -191,6 +208,20 @@ class Engine:
         for stop in range(kept + chunk, len(tokens), chunk) if self.limits.shares else ():
             self.run(tokens[:stop], logits=0)
         self._opened = len(self._cached)
+
+    @contextmanager
+    def _refusing_unusual_attention(self) -> Iterator[None]:
+        """Take the plain path for good if the attention turns unusual, as past some length."""
+        token = given_masks.set([])
+        try:
+            yield
+        except UnusualAttention:
+            self.mode, self.attention, self.reduced_limits = "fresh", "sdpa", None
+            self.limits = replace(self.limits, shares=False, batches=False, keeps_apart=True)
+            self.forget()
+            raise
+        finally:
+            given_masks.reset(token)
 
     def _cache_arguments(self, segments: Pass, runs_to_the_end: bool) -> dict[str, Any]:
         arange = partial(torch.arange, device=self.model.device)
@@ -212,69 +243,6 @@ class Engine:
             arguments["attention_mask"] = torch.tensor(visible, device=self.model.device).long()
             arguments["position_ids"] = arange(segments[0].low, len(visible[0]))[None]
         return arguments
-
-    def _hook(
-        self,
-        segments: Pass,
-        patch: Patch | None,
-        layers: list[Tensor],
-        undo: ExitStack,
-        stop_early: bool,
-    ) -> None:
-        """Patch each layer, and add its sums over the segments' reads to `layers`."""
-        *firsts, length = accumulate(map(len, segments), initial=0)
-        shifts = (first - segment.low for first, segment in zip(firsts, segments, strict=True))
-        ranges = [
-            (a + d, b + d) for d, s in zip(shifts, segments, strict=True) for _, a, b in s.reads
-        ]
-        patched: dict[int, Tensor] = {}
-        low = segments[0].low
-        if patch and (here := (patch.positions >= low) & (patch.positions < low + length)).any():
-            # These go to the device once, and not at every layer.
-            to_device = partial(torch.tensor, device=self.model.device)
-            places = to_device(patch.positions[here] - low)
-            patched = dict(
-                zip(
-                    patch.layers,
-                    to_device(patch.vectors[here], dtype=torch.float32).unbind(1),
-                    strict=True,
-                )
-            )
-            for number, head in patch.heads:
-                zero = partial(_zero_head, places, head, self._config.num_attention_heads)
-                projection = attention_output(self.blocks[number])
-                undo.enter_context(projection.register_forward_pre_hook(zero))
-
-        def visit(layer: int, hidden: Tensor) -> Tensor:
-            if hidden.shape != (1, length, self._config.hidden_size):
-                raise EdgeprobeError(
-                    f"This model's blocks pass on a tensor of shape {tuple(hidden.shape)}, which "
-                    "is not one residual vector a token. Choose another model."
-                )
-            if layer in patched:
-                hidden = hidden.clone()
-                hidden[0, places.to(hidden.device)] = patched[layer].to(hidden)
-            layers.append(hidden.new_empty(len(ranges), hidden.shape[2], dtype=torch.float32))
-            for row, (start, stop) in zip(layers[-1], ranges, strict=True):
-                torch.sum(hidden[0, start:stop], 0, dtype=torch.float32, out=row)
-            if stop_early and layer == len(self.blocks):
-                raise _LastBlockDone
-            return hidden
-
-        def on_entry(_: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            if args:
-                return (visit(0, args[0]), *args[1:]), kwargs
-            return args, {**kwargs, "hidden_states": visit(0, kwargs["hidden_states"])}
-
-        def on_exit(layer: int, _: torch.nn.Module, args: tuple[Any, ...], output: Any) -> Any:
-            if isinstance(output, Tensor):
-                return visit(layer, output)
-            return (visit(layer, output[0]), *output[1:])
-
-        if ranges or patched or stop_early:
-            undo.enter_context(self.blocks[0].register_forward_pre_hook(on_entry, with_kwargs=True))
-            for layer, block in enumerate(self.blocks, 1):
-                undo.enter_context(block.register_forward_hook(partial(on_exit, layer)))
 
     def _attend(
         self,
@@ -301,11 +269,3 @@ class Engine:
                 keys, values = keys.index_select(2, seen), values.index_select(2, seen)
             mixed.append(attend(queries, keys, values, scaling))
         return torch.cat(mixed, dim=1)
-
-
-def _zero_head(
-    places: Tensor, head: int, heads: int, _: torch.nn.Module, args: tuple[Tensor, ...]
-) -> Tensor:
-    mixed: Tensor = args[0].unflatten(-1, (heads, -1)).clone()
-    mixed[..., places.to(mixed.device), head, :] = 0
-    return mixed.flatten(-2)

@@ -98,6 +98,8 @@ class PassLimits:
     batches: bool
     chunk_tokens: int
     rope_switch: int | None = None
+    # Whether each context needs a pass of its own, since later tokens may change earlier ones.
+    keeps_apart: bool = False
 
 
 def shared_length(a: Tokens, b: Tokens) -> int:

@@ -75,6 +75,12 @@ class RunFolder:
             vectors[np.searchsorted(self.call_numbers, calls)] = file.get_tensor(name)
         return vectors
 
+    def call_vectors(self, call: int, site: str) -> NDArray[np.float32]:
+        """Return (L+1, d) for a call's number, from its shard alone."""
+        shard = next(shard for shard in self.manifest.shards if call in shard.calls)
+        vectors: NDArray[np.float32] = self.load(shard.file, shard.sha256)[site]
+        return vectors[shard.calls.index(call), :]
+
     def attention(self, targets: Ints, sources: Ints) -> NDArray[np.float32]:
         """Return (pairs, heads, 3), for targets' rows and sources' places in a trajectory."""
         if not self.manifest.layouts_sha256:

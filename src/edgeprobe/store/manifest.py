@@ -14,7 +14,7 @@ from edgeprobe.utils.files import write_atomically
 from edgeprobe.utils.records import Record
 
 FORMAT = "edgeprobe-run"
-VERSION = 2
+VERSION = 3
 
 
 class AdapterInfo(Record):
@@ -83,6 +83,8 @@ class Manifest(Record):
     left_out: tuple[int, ...]
     notes: dict[str, int]
     on_policy: bool = False
+    # The device and software, if the user loaded the model: its revision then does not say all.
+    loaded_on: str | None = None
     sites: tuple[str, ...] = SITES
     # None in a run without the relational probes' inputs.
     layouts_sha256: str | None = None
@@ -137,6 +139,11 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 def write_settings(folder: Path, settings: Settings) -> None:
     write_atomically(folder / SETTINGS, settings.model_dump_json(indent=1).encode())
+
+
+def stored_oracle(folder: Path) -> str | None:
+    """Return the oracle that the folder's last `run` or `capture` was given, if there was one."""
+    return read_settings(folder).oracle if (folder / SETTINGS).exists() else None
 
 
 def read_settings(folder: Path) -> Settings:

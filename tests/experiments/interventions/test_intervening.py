@@ -16,7 +16,7 @@ from edgeprobe.experiments.interventions import steering
 from edgeprobe.experiments.interventions.trials import Trial, lay_out
 from edgeprobe.logs.trajectory import to_json_lines
 from edgeprobe.models.choice import ModelChoice
-from edgeprobe.models.engine import Patch
+from edgeprobe.models.hooks import Patch
 from edgeprobe.models.recorded import RecordedModel
 from edgeprobe.report.sections.steering import knockout_table
 from edgeprobe.store.checkpoints import Checkpoints

@@ -8,7 +8,8 @@ import numpy as np
 from edgeprobe.errors import Untestable
 from edgeprobe.experiments.interventions.trials import Trial
 from edgeprobe.models.architecture import attention_output
-from edgeprobe.models.engine import Engine, Patch
+from edgeprobe.models.engine import Engine
+from edgeprobe.models.hooks import Patch
 from edgeprobe.results.estimates import tested
 from edgeprobe.results.interventions import Knockout
 from edgeprobe.results.run import Results

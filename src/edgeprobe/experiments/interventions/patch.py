@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
+from edgeprobe.capture.repeating import check_repeats
 from edgeprobe.experiments.analysis import open_study
 from edgeprobe.experiments.interventions import patching, steering
 from edgeprobe.experiments.interventions.knockout import ranked_heads
@@ -31,6 +32,8 @@ def patch_runs(
     manifest, settings = study.run.manifest, study.settings.changed(oracle=oracle)
     data = PatchData(runs, settings, study.probe)
     recorded = RecordedModel.of_run(manifest, model)
+    for run in runs:
+        check_repeats(run, recorded.checkpoint, model.device)
     writer = ResultsWriter(study)
     with writer.entry("patching"):
         earlier = writer.results.get("patching")

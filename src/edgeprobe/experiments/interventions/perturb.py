@@ -10,6 +10,7 @@ from typing import cast
 from edgeprobe.agents.loop import AgentLoop
 from edgeprobe.agents.rollout import RolloutOptions, build_loop
 from edgeprobe.capture.corpus import capture_corpus
+from edgeprobe.capture.repeating import check_repeats
 from edgeprobe.capture.sites import Site
 from edgeprobe.errors import EdgeprobeError, Untestable
 from edgeprobe.experiments.analysis import open_study
@@ -49,6 +50,7 @@ def perturb_run(
     if study.settings.site not in (*SITES, site and name_of(site, SHARD_KEYS)):
         raise EdgeprobeError(f"Give the function of the site {study.settings.site} with site=.")
     recorded = RecordedModel.of_run(study.run.manifest, model)
+    check_repeats(study.run, recorded.checkpoint, model.device)
     loop = _recorded_loop(study, recorded, options) if options else None
     writer = ResultsWriter(study)
     with writer.entry("counterfactual"):

@@ -11,7 +11,8 @@ from edgeprobe.agents.shop.choices import choice_trio
 from edgeprobe.errors import Untestable
 from edgeprobe.experiments.interventions import knockout
 from edgeprobe.experiments.interventions.trials import SPANS, Trial, lay_out
-from edgeprobe.models.engine import Engine, Patch
+from edgeprobe.models.engine import Engine
+from edgeprobe.models.hooks import Patch
 from edgeprobe.models.templates.dialect import Dialect
 from edgeprobe.results.estimates import Verdict, attempt
 from edgeprobe.results.interventions import Confirmed, Steering, SteeringCell, SteeringOutcome

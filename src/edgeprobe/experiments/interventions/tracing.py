@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edgeprobe.models.engine import Engine, Patch
+from edgeprobe.models.engine import Engine
+from edgeprobe.models.hooks import Patch
 from edgeprobe.models.replay import LowerBlocks
 from edgeprobe.models.tokens import Span, Tokens, shared_length
 from edgeprobe.store.layout import Tensors
