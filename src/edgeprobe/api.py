@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from edgeprobe import pipeline
 from edgeprobe.agents.environment import Environment
-from edgeprobe.agents.journal import recorded_agent
+from edgeprobe.agents.journal import check_journal, recorded_agent
 from edgeprobe.agents.rollout import RolloutOptions, RolloutSummary, build_loop, roll_out
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.corpus import GivenEdges, GivenTools, Logs, read_logs, require_calls
+from edgeprobe.logs.corpus import GivenEdges, GivenTools, Logs, require_calls
 from edgeprobe.logs.protocol import LogFormat
 from edgeprobe.logs.trajectory import Sampling
 from edgeprobe.models.choice import Model, ModelChoice, TemplateChoice, Tokenizer
@@ -19,8 +19,13 @@ from edgeprobe.results.decoded import Decoded
 from edgeprobe.results.explained import Explained
 from edgeprobe.results.run import Results
 from edgeprobe.store.folder import RunFolder
+from edgeprobe.store.identity import identify
+from edgeprobe.store.layout import DECODED, EXPLAINED
 from edgeprobe.store.manifest import read_manifest
+from edgeprobe.store.result_folder import ResultFolder
 from edgeprobe.utils.files import StrPath
+from edgeprobe.utils.masking import current_masker, masking
+from edgeprobe.utils.output import output
 from edgeprobe.utils.records import changed
 
 if TYPE_CHECKING:
@@ -43,6 +48,8 @@ def run(
     device: str = "auto",
     dtype: str = "auto",
     revision: str | None = None,
+    force: bool = False,
+    show_secrets: bool = False,
     **options: Unpack[AnalysisOptions],
 ) -> Results:
     """Capture a model's residuals on some logs, run the experiments, and write the report.
@@ -55,6 +62,8 @@ def run(
         revision: A branch, tag or commit on the hub. A run that goes on keeps its own.
         tools: The agent's tool schemas, or a file of them.
         edges: Your own edges by trajectory id, or a file of them.
+        force: Replace another run in `out`, and files that edgeprobe did not write.
+        show_secrets: Leave credentials unmasked in the report and in messages.
 
     Returns:
         What `results.json` holds.
@@ -62,24 +71,38 @@ def run(
     Example:
         >>> run("logs.json", model="ibm-granite/granite-4.0-350m", out="runs/a")["verdicts"]
     """
-    corpus = read_logs(logs, tools, edges, limit, format, skip_bad)
     template = TemplateChoice(chat_template, dict(template_args or {}))
     choice = ModelChoice(model, device, dtype, template, tokenizer, revision)
-    return pipeline.run(corpus, choice, Path(out), **options)
+    given = logs, tools, edges, limit, format, skip_bad
+    with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
+        return pipeline.run(corpus, choice, Path(out), **options)
 
 
 def analyze(
-    folder: StrPath, *, device: str = "auto", **options: Unpack[AnalysisOptions]
+    folder: StrPath,
+    *,
+    device: str = "auto",
+    force: bool = False,
+    show_secrets: bool = False,
+    **options: Unpack[AnalysisOptions],
 ) -> Results:
     """Run experiments on a stored capture, redraw its report, and return its results.
 
     Example:
         >>> analyze("runs/a", oracle="typed", only=["direct"])["direct"]
     """
-    return pipeline.analyze(Path(folder), ModelChoice(None, device), **options)
+    with pipeline.using_runs([path := Path(folder)], path, force, show_secrets):
+        return pipeline.analyze(path, ModelChoice(None, device), **options)
 
 
-def compare(folders: Iterable[StrPath], *, out: StrPath, device: str = "auto") -> Comparison:
+def compare(
+    folders: Iterable[StrPath],
+    *,
+    out: StrPath,
+    device: str = "auto",
+    force: bool = False,
+    show_secrets: bool = False,
+) -> Comparison:
     """Set analysed runs side by side in the folder `out`, and return its `comparison.json`.
 
     Example:
@@ -87,7 +110,9 @@ def compare(folders: Iterable[StrPath], *, out: StrPath, device: str = "auto") -
     """
     from edgeprobe.experiments.comparison.compare import compare_runs
 
-    return compare_runs([Path(folder) for folder in folders], Path(out), device)
+    runs = [Path(folder) for folder in folders]
+    with pipeline.using_runs(runs, Path(out), force, show_secrets):
+        return compare_runs(runs, Path(out), device)
 
 
 def rollout(
@@ -110,6 +135,8 @@ def rollout(
     device: str = "auto",
     dtype: str = "auto",
     revision: str | None = None,
+    force: bool = False,
+    show_secrets: bool = False,
     **sampling: Unpack[SamplingOptions],
 ) -> RolloutSummary:
     """Run a model as the agent, write its trajectories to the file `out`, and count them.
@@ -123,9 +150,12 @@ def rollout(
     options = RolloutOptions(environment, tasks, run_tool_code, *servers, *user)
     template = TemplateChoice(chat_template, dict(template_args or {}))
     choice = ModelChoice(model, device, dtype, template, tokenizer, revision)
-    if not server and (agent := recorded_agent(Path(out))):
-        choice = choice.pinned(agent.model, agent.revision)
-    return roll_out(build_loop(options, choice, changed(Sampling(), sampling)), Path(out), limit)
+    path, inputs = Path(out), [Path(tasks)] if tasks else []
+    with masking(show_secrets), output(path, inputs, force=force, is_file=True):
+        check_journal(path)
+        if not server and (agent := recorded_agent(path)):
+            choice = choice.pinned(agent.model, agent.revision)
+        return roll_out(build_loop(options, choice, changed(Sampling(), sampling)), path, limit)
 
 
 def perturb(
@@ -145,6 +175,8 @@ def perturb(
     chat_template: StrPath | None = None,
     device: str = "auto",
     site: "Site | None" = None,
+    force: bool = False,
+    show_secrets: bool = False,
 ) -> Results:
     """Change one output of each trajectory, measure the decoded graph, and return the results.
 
@@ -166,7 +198,10 @@ def perturb(
     if live is not None:
         options = RolloutOptions(live, tasks, run_tool_code, server, user_server, timeout, retries)
     choice = ModelChoice(model, device, "auto", TemplateChoice(chat_template), tokenizer)
-    with pipeline.adding_results(path, "perturb") as checkpoints:
+    with (
+        pipeline.using_runs([path], path, force, show_secrets),
+        pipeline.adding_results(path, "perturb") as checkpoints,
+    ):
         return perturb_run(path, checkpoints, choice, options, kinds, limit, site)
 
 
@@ -179,6 +214,8 @@ def patch(
     tokenizer: "Tokenizer | None" = None,
     chat_template: StrPath | None = None,
     device: str = "auto",
+    force: bool = False,
+    show_secrets: bool = False,
 ) -> Results:
     """Patch activations between minimal pairs of these runs, and return the first run's results.
 
@@ -194,7 +231,11 @@ def patch(
     from edgeprobe.experiments.interventions.patch import patch_runs
 
     choice = ModelChoice(model, device, "auto", TemplateChoice(chat_template), tokenizer)
-    with pipeline.adding_results(runs[0].folder, "patch") as checkpoints:
+    paths = [run.folder for run in runs]
+    with (
+        pipeline.using_runs(paths, paths[0], force, show_secrets),
+        pipeline.adding_results(paths[0], "patch") as checkpoints,
+    ):
         return patch_runs(runs, checkpoints, choice, oracle, limit, steering_tasks)
 
 
@@ -214,22 +255,25 @@ def decode(
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
+    force: bool = False,
+    show_secrets: bool = False,
 ) -> Decoded:
     """Read the graphs of new logs with a saved probe. The folder `out` gets a page of them.
 
     Example:
         >>> decode("new.json", probe="runs/a/probe.json")["graphs"][0]["edges"]
     """
-    pipeline.show_notes(corpus := read_logs(logs, tools, edges, limit, format, skip_bad))
+    given = logs, tools, edges, limit, format, skip_bad
+    with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
+        pipeline.show_notes(corpus)
+        require_calls(corpus)
+        folder = ResultFolder(Path(out), DECODED, identify(corpus.trajectories)) if out else None
 
-    require_calls(corpus)
-    from edgeprobe.attribution.decode import decode_corpus
-    from edgeprobe.attribution.decoder import Decoder
+        from edgeprobe.attribution.decode import decode_corpus
+        from edgeprobe.attribution.decoder import Decoder
 
-    choice = ModelChoice(model, device, dtype, TemplateChoice(chat_template), tokenizer)
-    return decode_corpus(
-        corpus, Decoder(Path(probe), choice, threshold), Path(out) if out else None
-    )
+        choice = ModelChoice(model, device, dtype, TemplateChoice(chat_template), tokenizer)
+        return decode_corpus(corpus, Decoder(Path(probe), choice, threshold), folder)
 
 
 def explain(
@@ -249,6 +293,8 @@ def explain(
     device: str = "auto",
     dtype: str = "auto",
     revision: str | None = None,
+    force: bool = False,
+    show_secrets: bool = False,
 ) -> Explained:
     """Rank each call's sources, mark their passages, and say if an output asked for the call.
 
@@ -265,17 +311,19 @@ def explain(
     Example:
         >>> explain("log.json", call=4)["explanations"][0]["sources"][0]["passages"]
     """
-    pipeline.show_notes(corpus := read_logs(logs, tools, None, limit, format, skip_bad))
-    from edgeprobe.attribution.explain import explain_corpus
-    from edgeprobe.attribution.explainer import Explainer
-    from edgeprobe.report.explained import Displayed
+    given = logs, tools, None, limit, format, skip_bad
+    with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
+        pipeline.show_notes(corpus)
+        folder = ResultFolder(Path(out), EXPLAINED, identify(corpus.trajectories)) if out else None
 
-    template = TemplateChoice(chat_template, dict(template_args or {}))
-    explainer = Explainer.of(
-        ModelChoice(model, device, dtype, template, tokenizer, revision), exact
-    )
-    folder = Path(out) if out else None
-    found, trajectories = explain_corpus(corpus, explainer, call, folder, skip_bad)
-    shown = Displayed(found)
-    shown.trajectories = trajectories
-    return cast(Explained, shown)
+        from edgeprobe.attribution.explain import explain_corpus
+        from edgeprobe.attribution.explainer import Explainer
+        from edgeprobe.report.explained import Displayed
+
+        template = TemplateChoice(chat_template, dict(template_args or {}))
+        choice = ModelChoice(model, device, dtype, template, tokenizer, revision)
+        explainer = Explainer.of(choice, exact)
+        explained, trajectories = explain_corpus(corpus, explainer, call, folder, skip_bad)
+        shown = Displayed(explained)
+        shown.trajectories, shown.masker = trajectories, current_masker()
+        return cast(Explained, shown)

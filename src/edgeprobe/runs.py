@@ -106,6 +106,8 @@ class Run:
         *,
         name: str | None = None,
         permutations: int | None = None,
+        force: bool = False,
+        show_secrets: bool = False,
     ) -> ScorerResult:
         """Give a classifier the run's folds, intervals and nulls, and add it to the report.
 
@@ -128,7 +130,10 @@ class Run:
 
         from edgeprobe.experiments.analysis import add_scorer, open_study
 
-        with pipeline.adding_results(self.folder, "evaluate") as checkpoints:
+        with (
+            pipeline.using_runs([self.folder], self.folder, force, show_secrets),
+            pipeline.adding_results(self.folder, "evaluate") as checkpoints,
+        ):
             study = open_study(self._stored, settings, "auto", checkpoints)
             return add_scorer(study, scorer, features, name, permutations)
 

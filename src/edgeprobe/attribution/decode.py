@@ -1,28 +1,24 @@
 """The `decode` command's work."""
 
-from pathlib import Path
-
 from edgeprobe.attribution.decoder import Decoder
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.report.decoded import write_decoded
 from edgeprobe.results.decoded import Decoded, DecodedGraph
 from edgeprobe.results.files import write_json
-from edgeprobe.store.writer import check_free, writing
+from edgeprobe.store.result_folder import ResultFolder
 from edgeprobe.utils.memory import memory_advice
 from edgeprobe.utils.progress import log, progress
 
-DECODED = "decoded.json"
-
 
 @memory_advice()
-def decode_corpus(corpus: Corpus, decoder: Decoder, out: Path | None) -> Decoded:
-    if out is None:
-        return _decode(corpus, decoder)
-    check_free(out, DECODED)
-    with writing(out):
-        write_json(out / DECODED, decoded := _decode(corpus, decoder))
-        log.info("Report: %s", write_decoded(out, decoded, corpus.trajectories, corpus.oracle))
+def decode_corpus(corpus: Corpus, decoder: Decoder, out: ResultFolder | None) -> Decoded:
+    decoded = _decode(corpus, decoder)
+    if out:
+        with out.saving():
+            write_json(out.results, decoded)
+            page = write_decoded(out.folder, decoded, corpus.trajectories, corpus.oracle)
+        log.info("Report: %s", page)
     return decoded
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 from edgeprobe.attribution.explainer import BeyondContext, Explainer
 from edgeprobe.errors import EdgeprobeError
@@ -12,21 +11,17 @@ from edgeprobe.report.explained import page
 from edgeprobe.results.explained import Explained
 from edgeprobe.results.files import write_json
 from edgeprobe.store.layout import REPORT
-from edgeprobe.store.writer import check_free, writing
+from edgeprobe.store.result_folder import ResultFolder
 from edgeprobe.utils.files import write_atomically
 from edgeprobe.utils.memory import memory_advice
 from edgeprobe.utils.progress import log, progress
 
-EXPLAINED = "explained.json"
-
 
 @memory_advice()
 def explain_corpus(
-    corpus: Corpus, explainer: Explainer, call: int | None, out: Path | None, skip_bad: bool
+    corpus: Corpus, explainer: Explainer, call: int | None, out: ResultFolder | None, skip_bad: bool
 ) -> tuple[Explained, list[Trajectory]]:
     """Return the explanations, and each one's trajectory."""
-    if out:
-        check_free(out, EXPLAINED)
     wanted = list(_wanted(corpus, explainer, call, skip_bad))
     if not wanted:
         what = "no call" if call is None else f"no call {call} (calls count from 0)"
@@ -46,10 +41,10 @@ def explain_corpus(
     )
     trajectories = [trajectory for trajectory, _ in wanted]
     if out:
-        with writing(out):
-            write_json(out / EXPLAINED, found)
-            write_atomically(out / REPORT, page(found, trajectories).encode())
-        log.info("Report: %s", out / REPORT)
+        with out.saving():
+            write_json(out.results, found)
+            write_atomically(out.folder / REPORT, page(found, trajectories).encode())
+        log.info("Report: %s", out.folder / REPORT)
     return found, trajectories
 
 

@@ -17,7 +17,7 @@ class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Note: " if record.levelno >= logging.WARNING else ""
         # A progress bar replaces sys.stderr while it runs, so look it up each time.
-        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 
 def main() -> None:

@@ -82,6 +82,8 @@ MODEL_NAME = partial(flag, "A Hugging Face causal language model.", "NAME_OR_DIR
 DEVICE = flag("auto, cpu, cuda, cuda:N or mps. auto uses every GPU.", default="auto")
 DTYPE = flag("auto, float32, bfloat16 or float16.", default="auto")
 VERBOSE = Flags(verbose=switch("Print the main tables, and not only the finding."))
+FORCE = Flags(force=switch("Replace other results, and files that edgeprobe did not write."))
+SHOW_SECRETS = Flags(show_secrets=switch("Do not mask credentials."))
 READING = Flags(
     "Reading",
     tools=flag("The tool schemas that the agent had.", "FILE", PATH),

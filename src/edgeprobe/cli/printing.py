@@ -1,10 +1,10 @@
-"""Results on the terminal. Text from logs is never read as markup or escapes."""
+"""Results on the terminal. Text from logs is masked, and never read as markup or escapes."""
 
 import json
 import re
 import shutil
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, cast
 
@@ -17,6 +17,8 @@ from rich.text import Text
 from edgeprobe.agents.rollout import RolloutSummary
 from edgeprobe.graphs.pairs import TARGETS
 from edgeprobe.graphs.summary import GraphSummary
+from edgeprobe.logs.trajectory import Trajectory
+from edgeprobe.report.evidence import with_masked_evidence
 from edgeprobe.report.overview import Outcome, example_call, overview
 from edgeprobe.report.sections import finding, provenance, sources
 from edgeprobe.report.sections.details import ratios
@@ -29,6 +31,7 @@ from edgeprobe.results.explained import Explained
 from edgeprobe.results.files import read_graphs
 from edgeprobe.results.run import Results
 from edgeprobe.store.layout import REPORT
+from edgeprobe.utils.masking import current_masker, displayable
 from edgeprobe.utils.text import printable, shorten
 
 if TYPE_CHECKING:
@@ -36,7 +39,7 @@ if TYPE_CHECKING:
 
 
 def say(text: str = "") -> None:
-    print(printable(text))
+    print(displayable(text))
 
 
 def table(found: Table) -> None:
@@ -46,13 +49,13 @@ def table(found: Table) -> None:
     for place, name in enumerate(found.columns):
         numeric = place in found.numeric_columns
         side: JustifyMethod = "right" if numeric else "left"
-        grid.add_column(Text(name), justify=side, overflow="fold", no_wrap=numeric)
+        grid.add_column(Text(show(name)), justify=side, overflow="fold", no_wrap=numeric)
     for row in found.rows:
         grid.add_row(*(Text(show(cell)) for cell in row))
     console = Console()
     if not console.is_terminal:
         console.width = 200
-    console.print(Text(f"\n{found.title}", style="bold"), grid)
+    console.print(Text(f"\n{show(found.title)}", style="bold"), grid)
     if found.note:
         say(found.note)
 
@@ -79,7 +82,7 @@ def summary(results: Results, folder: Path, verbose: bool) -> None:
 
 
 def _wrapped(text: str) -> None:
-    print(textwrap.fill(printable(text), max(shutil.get_terminal_size((100, 24)).columns, 80)))
+    print(textwrap.fill(displayable(text), max(shutil.get_terminal_size((100, 24)).columns, 80)))
 
 
 def _briefly(outcome: Outcome) -> str:
@@ -116,7 +119,7 @@ def _verdict(verdict: Verdict) -> None:
 
 
 def as_json(found: object) -> None:
-    print(json.dumps(found))
+    print(json.dumps(current_masker().data(found)))
 
 
 def decoded(found: Decoded, *, json: bool, mermaid: bool, dot: bool) -> None:
@@ -130,9 +133,12 @@ def decoded(found: Decoded, *, json: bool, mermaid: bool, dot: bool) -> None:
         table(forms.edges_table(found))
 
 
-def explanations(found: Explained) -> None:
+def explanations(found: Explained, *, json: bool) -> None:
     from edgeprobe.report.explained import CAVEAT, Displayed, call_view
 
+    if json:
+        as_json(cast(Displayed, found).masked())
+        return
     console = Console(soft_wrap=True)
     for pair in zip(found["explanations"], cast(Displayed, found).trajectories, strict=True):
         view = call_view(*pair, around=30)
@@ -190,7 +196,7 @@ def _interventions(results: Results, folder: Path, tables: Iterable[Table], *key
 def preview(found: "Preview", *, random_init: bool) -> None:
     for place, context in enumerate(found.shown, 1):
         say(f"Context {place} of {len(found.shown)}:")
-        for line in [*context.split("\n"), ""]:
+        for line in [*current_masker().mask(context).split("\n"), ""]:
             say(line)
     pairs, cost, model, template = found.table, found.cost, found.model, found.template
     rows = [
@@ -242,7 +248,11 @@ def comparison(found: Comparison, folder: Path) -> None:
     say(f"Report: {folder / REPORT}")
 
 
-def graphs(found: GraphSummary) -> None:
+def graphs(found: GraphSummary, trajectories: Sequence[Trajectory], *, json: bool) -> None:
+    found = with_masked_evidence(found, trajectories)
+    if json:
+        as_json(found)
+        return
     for graph in found["graphs"]:
         tools = graph["tools"]
         parent = f", a subagent of {graph['parent']}" if "parent" in graph else ""

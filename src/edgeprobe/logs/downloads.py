@@ -12,6 +12,7 @@ from platformdirs import user_cache_path
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.checks import FILE_BYTES
 from edgeprobe.utils.files import sha256, write_atomically
+from edgeprobe.utils.output import check_replacing, output
 from edgeprobe.utils.progress import log
 
 
@@ -101,7 +102,7 @@ DOWNLOADS = {
 
 
 def fetch(
-    names: Sequence[str], folder: Path | None = None, mirror: str | None = None
+    names: Sequence[str], folder: Path | None = None, mirror: str | None = None, force: bool = False
 ) -> list[Path]:
     """Download data sets, by default τ-bench's runs. A file that is there and intact is kept."""
     names = [name.removesuffix(".json") for name in names or _TAU_RUNS]
@@ -109,15 +110,22 @@ def fetch(
         raise EdgeprobeError(
             f"There is no data set {min(unknown)!r}. Choose from {', '.join(DOWNLOADS)}."
         )
-    logs = []
+    logs, missing = [], {}
     for download in map(DOWNLOADS.__getitem__, names):
         into = folder or user_cache_path("edgeprobe") / download.folder
         for name, pinned in download.files.items():
             path = into / name
             if not path.is_file() or not _has_hash(path.read_bytes(), pinned):
                 url = f"{(mirror or download.base_url).rstrip('/')}/{name}"
-                write_atomically(path, _download(url, pinned))
+                missing[path] = url, pinned
         logs.append(into / next(iter(download.files)))
+    for path in missing:
+        # In the cache, a file that differs is a damaged download. Elsewhere it is the user's.
+        with output(path, force=force or folder is None, is_file=True):
+            if path.exists():
+                check_replacing(path, "is not the pinned file")
+    for path, (url, pinned) in missing.items():
+        write_atomically(path, _download(url, pinned))
     return logs
 
 

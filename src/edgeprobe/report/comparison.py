@@ -16,7 +16,8 @@ from edgeprobe.report.table import Row, Table, auroc, delta, number
 from edgeprobe.results.comparison import BothProbes, Comparison, Depths, RunSummary, Transfer
 from edgeprobe.results.estimates import Measures, Verdict, tested
 from edgeprobe.utils.layers import PAPER_DEPTHS
-from edgeprobe.utils.text import printable, shorten
+from edgeprobe.utils.masking import displayable
+from edgeprobe.utils.text import shorten
 
 _COLOURS = (BLUE, ORANGE, GREEN, PINK, GREY)
 _SCORES: Final = ("direct", "transitive", "position")
@@ -163,7 +164,7 @@ def not_compared(comparison: Comparison) -> Table:
 
 
 def _label(run: RunSummary | Depths | BothProbes) -> str:
-    return shorten(printable(run["name"]), 30)
+    return shorten(displayable(run["name"]), 30)
 
 
 def _trend(comparison: Comparison) -> Iterator[Figure]:

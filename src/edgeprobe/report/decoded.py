@@ -14,7 +14,7 @@ from edgeprobe.report.explorer import scored_explorer
 from edgeprobe.report.table import Cell, Number, Row, Table, counts_table
 from edgeprobe.results.decoded import Decoded, DecodedGraph
 from edgeprobe.results.explorer import ExplorerData, trajectory_view
-from edgeprobe.utils.text import printable
+from edgeprobe.utils.masking import displayable
 
 _LEAST_CHANCE = 1e-15
 
@@ -42,7 +42,7 @@ def edges_table(decoded: Decoded) -> Table:
 def mermaid(decoded: Decoded) -> Iterator[str]:
     def quoted(text: str) -> str:
         return (
-            '"' + re.sub(r"[^\w ./-]", lambda found: f"#{ord(found[0])};", printable(text)) + ' "'
+            '"' + re.sub(r"[^\w ./-]", lambda found: f"#{ord(found[0])};", displayable(text)) + ' "'
         )
 
     yield "flowchart LR"
@@ -55,7 +55,7 @@ def mermaid(decoded: Decoded) -> Iterator[str]:
 
 def dot(decoded: Decoded) -> Iterator[str]:
     def label(text: str) -> str:
-        escaped = re.sub(r'["\\]', r"\\\g<0>", printable(text)).replace("&", "&amp;")
+        escaped = re.sub(r'["\\]', r"\\\g<0>", displayable(text)).replace("&", "&amp;")
         return f'label="{escaped}"'
 
     yield from ("digraph decoded {", "  rankdir=LR")

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple, cast
 
 from edgeprobe.logs.trajectory import Trajectory
-from edgeprobe.report.explorer import Explorer
+from edgeprobe.report.explorer import Explorer, masked_view
 from edgeprobe.report.templates import render_page, templates
 from edgeprobe.results.explained import Explained, Explanation, Origin, ScoredSource
 from edgeprobe.results.explorer import trajectory_view
-from edgeprobe.utils.text import shorten
+from edgeprobe.utils.masking import Masker, current_masker, displayable, masking_with
+from edgeprobe.utils.text import reveal, shorten
 
 CAVEAT = (
     "Scores are the drop in the call's log-probability without that text. They say what {model} "
@@ -45,7 +47,7 @@ def call_view(found: Explanation, trajectory: Trajectory, around: int) -> CallVi
 
     def name(source: ScoredSource) -> str:
         if (call := source["call"]) is not None:
-            return f"the output of call {call}, {steps[call].call.name}"
+            return f"the output of call {call}, {displayable(steps[call].call.name)}"
         names = {"user": "the user", "system": "the system prompt", "output": "a stray output"}
         return f"{names[source['kind']]}, message {source['message'] + 1}"
 
@@ -57,11 +59,11 @@ def call_view(found: Explanation, trajectory: Trajectory, around: int) -> CallVi
     parts = [("choice of tool", found["tool_from"]), *found["arguments_from"].items()]
     arguments = json.dumps(steps[found["call"]].call.arguments, ensure_ascii=False)
     return CallView(
-        title=f"{found['trajectory']}, call {found['call']}: {found['tool']}",
-        arguments=shorten(arguments, _ARGUMENT_WIDTH),
+        title=displayable(f"{found['trajectory']}, call {found['call']}: {found['tool']}"),
+        arguments=shorten(displayable(arguments), _ARGUMENT_WIDTH),
         risk=f"risk {found['risk']:.2f}",
         is_flagged=found["risk"] >= ALARM,
-        origins=[(label, origin(part)) for label, part in parts],
+        origins=[(displayable(label), origin(part)) for label, part in parts],
         sources=[
             SourceView(s["message"], name(s), f"{s['score']:.1f}", _pieces(trajectory, s, around))
             for k, s in enumerate(found["sources"][:_SHOWN_SOURCES])
@@ -79,16 +81,21 @@ def _pieces(
     pieces: list[tuple[str, float | None]] = []
     position = 0
 
-    def between(gap: str, after_mark: bool, before_mark: bool) -> None:
+    def shown(start: int, end: int) -> str:
+        return reveal(current_masker().excerpt(text, start, end))
+
+    def between(start: int, end: int, after_mark: bool, before_mark: bool) -> None:
         head, tail = around * (after_mark or not marked), around * before_mark
-        shown = gap if len(gap) <= head + tail else f"{gap[:head]} … {gap[len(gap) - tail :]}"
-        pieces.append((shown, None))
+        if end - start <= head + tail:
+            pieces.append((shown(start, end), None))
+        else:
+            pieces.append((f"{shown(start, start + head)} … {shown(end - tail, end)}", None))
 
     for passage in sorted(marked, key=lambda passage: passage["start"]):
-        between(text[position : passage["start"]], bool(pieces), True)
-        pieces.append((passage["text"], passage["score"]))
+        between(position, passage["start"], bool(pieces), True)
         position = passage["start"] + len(passage["text"])
-    between(text[position:], bool(pieces), False)
+        pieces.append((shown(passage["start"], position), passage["score"]))
+    between(position, len(text), bool(pieces), False)
     return pieces
 
 
@@ -98,7 +105,8 @@ def page(found: Explained, trajectories: Sequence[Trajectory]) -> str:
     calls = []
     for call, trajectory in zip(found["explanations"], trajectories, strict=True):
         if id(trajectory) not in views:
-            views[id(trajectory)] = {**trajectory_view(trajectory, (), []), "explained": {}}
+            conversation = masked_view(trajectory_view(trajectory, (), []))
+            views[id(trajectory)] = {**conversation, "explained": {}}
         view = call_view(call, trajectory, around=600)
         sources = [source._asdict() for source in view.sources]
         views[id(trajectory)]["explained"][call["call"]] = view._asdict() | {"sources": sources}
@@ -121,8 +129,28 @@ class Displayed(dict[str, object]):
     """Explanations that a notebook shows as highlighted text."""
 
     trajectories: Sequence[Trajectory]
+    masker: Masker
+
+    def masked(self) -> Explained:
+        """Return the mapping with its credentials masked, also where a passage cuts through one."""
+        copy = cast(Explained, deepcopy(dict(self)))
+        for call, trajectory in zip(copy["explanations"], self.trajectories, strict=True):
+            for source in call["sources"]:
+                text = trajectory.messages[source["message"]].content
+                for passage in source["passages"]:
+                    end = passage["start"] + len(passage["text"])
+                    passage["text"] = self.masker.excerpt(text, passage["start"], end)
+        return self.masker.data(copy)
+
+    def __repr__(self) -> str:
+        # A notebook saves this beside the HTML.
+        return repr(self.masked())
 
     def _repr_html_(self) -> str:
+        with masking_with(self.masker):
+            return self._html()
+
+    def _html(self) -> str:
         found = cast(Explained, self)
         pairs = zip(found["explanations"], self.trajectories, strict=True)
         calls = [call_view(*pair, around=600) for pair in pairs]

@@ -1,13 +1,15 @@
 """What a page hands to its explorer (assets/explorer.js)."""
 
 from base64 import b64encode
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
 from edgeprobe.results.estimates import tested
-from edgeprobe.results.explorer import ExplorerData
+from edgeprobe.results.explorer import ExplorerData, TrajectoryView
 from edgeprobe.results.run import Results, probe_of
+from edgeprobe.utils.masking import current_masker
+from edgeprobe.utils.text import reveal
 
 # Past so many scores, a page would be slow to open, and those of single layers are left out.
 MOST_SCORES = 4_000_000
@@ -33,7 +35,7 @@ def scored_explorer(graphs: ExplorerData, best: str) -> Explorer:
     kept |= scores if is_whole else {}
     scorers = (key.partition("/")[2] for key in kept)
     explorer = Explorer(
-        trajectories=graphs["trajectories"],
+        trajectories=[masked_view(view) for view in graphs["trajectories"]],
         scores={k: b64encode(np.array(own, "<f4").tobytes()).decode() for k, own in kept.items()},
         thresholds=graphs.get("thresholds", {}),
         names={
@@ -46,6 +48,42 @@ def scored_explorer(graphs: ExplorerData, best: str) -> Explorer:
             "The scores of single layers are too many for this page. graphs.json has them."
         )
     return explorer
+
+
+def masked_view(view: TrajectoryView) -> TrajectoryView:
+    """Return a view that is fit for a page: with credentials masked, and nothing invisible."""
+    masker = current_masker()
+
+    def shown(text: str) -> str:
+        return reveal(masker.mask(text))
+
+    def evidence(item: dict[str, Any]) -> dict[str, Any]:
+        # A value may be a mere piece of a secret, which only the text round it can tell.
+        excerpts = {
+            side: item[side] and [reveal(piece) for piece in masker.pieces(item[side])]
+            for side in ("output", "arguments")
+        }
+        values = (pieces[1] for side, pieces in excerpts.items() if pieces)
+        places = {key: shown(item[key]) for key in ("in_output", "in_arguments")}
+        return {"value": next(values, shown(item["value"])), **places, **excerpts}
+
+    masked = view.copy()
+    masked["id"] = shown(view["id"])
+    masked["calls"] = [
+        {
+            "tool": shown(call["tool"]),
+            "arguments": shown(call["arguments"]),
+            "output": call["output"] and shown(call["output"]),
+        }
+        for call in view["calls"]
+    ]
+    if "messages" in view:
+        masked["messages"] = [{**m, "text": shown(m["text"])} for m in view["messages"]]
+    masked["evidence"] = {
+        pair: {**edge, "shown": [evidence(item) for item in edge["shown"]]}
+        for pair, edge in cast(dict[str, dict[str, Any]], view["evidence"]).items()
+    }
+    return masked
 
 
 def best_scorer(results: Results) -> str:

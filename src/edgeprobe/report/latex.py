@@ -25,7 +25,7 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0308\u030a\u030c\u0327]")
 
 def to_latex(table: Table) -> str:
     """Return one float, or several where the table is too wide or too long for a page."""
-    caption, floats = f"{table.title}. {table.note}".strip(), []
+    caption, floats = show(f"{table.title}. {table.note}").strip(), []
     for widths in _panels(table):
         for rows in _pages(table, widths):
             shares = "".join(f"p{{{width / _WIDTH:.4f}\\linewidth}}" for width in widths.values())
@@ -38,7 +38,7 @@ def to_latex(table: Table) -> str:
                 r"\bottomrule\end{tabular}\end{table}",
             ]
             floats.append("\n".join(lines) + "\n")
-            caption = f"{table.title} (continued)."
+            caption = f"{show(table.title)} (continued)."
     return "".join(floats)
 
 

@@ -12,6 +12,7 @@ from edgeprobe.report.sections.provenance import skipped
 from edgeprobe.report.table import Number
 from edgeprobe.results.explorer import ExplorerData
 from edgeprobe.results.run import Results
+from edgeprobe.utils.masking import displayable
 from edgeprobe.utils.numbers import counted
 from edgeprobe.utils.text import shorten
 
@@ -122,7 +123,7 @@ def example_call(results: Results, graphs: ExplorerData) -> list[str]:
         trajectory["calls"],
         {"pooled": "The paper's probe"}.get(scorer, scorer.capitalize()),
     )
-    call = f"{calls[target]['tool']} {calls[target]['arguments']}"
+    call = displayable(f"{calls[target]['tool']} {calls[target]['arguments']}")
     return [
         f"For example, in {shorten(trajectory['id'], 24)}, call {target} is {shorten(call, 64)}.",
         f"{name} ranks call {source}, {shorten(calls[source]['tool'], 24)}, first among its "

@@ -12,8 +12,11 @@ from edgeprobe.report.overview import Overview
 from edgeprobe.report.table import Table
 from edgeprobe.report.templates import render_page
 from edgeprobe.results.estimates import Verdict
-from edgeprobe.store.layout import FIGURES, REPORT, TABLES
-from edgeprobe.utils.files import write_atomically
+from edgeprobe.store.layout import EXPORTS, FIGURES, REPORT, TABLES
+from edgeprobe.store.replacing import exported
+from edgeprobe.utils.files import file_sha256, is_intact, sha256, write_atomically
+from edgeprobe.utils.output import is_forced
+from edgeprobe.utils.progress import log
 
 Sections = Mapping[str, Sequence[Table | Figure]]
 
@@ -72,11 +75,16 @@ def _files(part: Table | Figure) -> dict[str, bytes]:
 
 def _replace_exports(folder: Path, exports: dict[str, bytes]) -> None:
     """Write the exports, and delete those of earlier results. The user's own files stay."""
-    listing = folder / ".exports"
-    earlier = listing.read_text(encoding="utf-8").split() if listing.exists() else []
+    earlier, lines = exported(folder), [f"{name} {sha256(data)}" for name, data in exports.items()]
+    # The list goes first and holds both, so that a stop leaves no file of ours unlisted.
+    before = [f"{name} {file_sha256(folder / name)}" for name in earlier]
+    write_atomically(folder / EXPORTS, "\n".join([*before, *lines]).encode())
     for name, data in exports.items():
-        write_atomically(folder / name, data)
-    for path in (*folder.glob(f"{FIGURES}/*"), *folder.glob(f"{TABLES}/*")):
-        if (name := path.relative_to(folder).as_posix()) in earlier and name not in exports:
-            path.unlink()
-    write_atomically(listing, "\n".join(exports).encode())
+        path = folder / name
+        if name in earlier or not path.exists() or is_intact(path, sha256(data)) or is_forced(path):
+            write_atomically(path, data)
+        else:
+            log.warning("%s is kept, as it is not as edgeprobe wrote it. --force replaces it", path)
+    for name in earlier - exports.keys():
+        (folder / name).unlink()
+    write_atomically(folder / EXPORTS, "\n".join(lines).encode())

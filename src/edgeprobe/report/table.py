@@ -9,8 +9,8 @@ from itertools import chain
 
 from edgeprobe.results.comparison import Auroc
 from edgeprobe.results.estimates import Difference, Score
+from edgeprobe.utils.masking import displayable
 from edgeprobe.utils.numbers import estimate_text, p_text
-from edgeprobe.utils.text import printable
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ def delta(difference: Difference | None) -> Number | None:
 
 
 def show(cell: Cell) -> str:
-    return "" if cell is None else f"{cell:,}" if isinstance(cell, int) else printable(str(cell))
+    if isinstance(cell, str):
+        return displayable(cell)
+    return "" if cell is None else f"{cell:,}" if isinstance(cell, int) else str(cell)
 
 
 @dataclass(frozen=True)

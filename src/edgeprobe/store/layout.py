@@ -26,22 +26,32 @@ SETTINGS = "settings.json"
 GRAPHS = "graphs.json"
 RESULTS = "results.json"
 PROBE = "probe.json"
+PROBE_WEIGHTS = "probe.safetensors"
 REPORT = "report.html"
+EXPLAINED = "explained.json"
+DECODED = "decoded.json"
 FIGURES = "figures"
 TABLES = "tables"
 COUNTERFACTUALS = "counterfactuals"
 RANDOM_INIT = "random-init-{seed}"
 PARTS = "parts"
+LOCK = ".lock"
 UNFINISHED = ".unfinished"
+# The figures and tables that a page wrote beside it, each with its checksum.
+EXPORTS = ".exports"
+# In the folder of `explain`, `decode` or `compare`: what its results were made from.
+MADE_FROM = ".made-from.json"
 # Patterns for the folders that the run's own lock covers.
 SUBFOLDERS = (
     SHARDS, EDGES, "model", FIGURES, TABLES, f"{UNFINISHED}/*", "random-init-*", "random-init-*/*",
 )  # fmt: skip
-# All that a run would overwrite in a folder that is not yet a run's.
+# The files that a run would overwrite in a folder that is not yet a run's, and the folders that
+# it would fill.
 CONTENTS = (
-    TRAJECTORIES, TOKENS, LAYOUTS, SHARDS, MODEL_CONFIG, SETTINGS, RESULTS, GRAPHS, REPORT, FIGURES,
-    TABLES, EDGES, PROBE, "probe.safetensors",
+    TRAJECTORIES, TOKENS, LAYOUTS, MODEL_CONFIG, SETTINGS, RESULTS, GRAPHS, REPORT, PROBE,
+    PROBE_WEIGHTS,
 )  # fmt: skip
+FILLED = (SHARDS, EDGES, FIGURES, TABLES, COUNTERFACTUALS)
 
 
 def check_site(site: str, sites: Sequence[str]) -> None:

@@ -8,23 +8,32 @@ from pathlib import Path
 
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.store.folder import RunFolder
-from edgeprobe.store.layout import LAYOUTS, MANIFEST, PARTS, RANDOM_INIT, SETTINGS, TOKENS
+from edgeprobe.store.layout import (
+    LAYOUTS,
+    MANIFEST,
+    PARTS,
+    RANDOM_INIT,
+    SETTINGS,
+    TOKENS,
+    TRAJECTORIES,
+)
 from edgeprobe.store.manifest import (
     Manifest,
     Part,
-    manifest_or_none,
     read_manifest,
     read_settings,
     write_manifest,
     write_settings,
 )
+from edgeprobe.store.replacing import check_run_folder, clear_run, is_grown
 from edgeprobe.store.writer import copy_inputs, writing
 from edgeprobe.utils.files import copy_atomically, is_intact
+from edgeprobe.utils.output import check_replacing, output
 
 _NAME = re.compile(r"(\d+)-of-(\d+)")
 
 
-def merge_parts(folder: Path) -> RunFolder:
+def merge_parts(folder: Path, force: bool = False) -> RunFolder:
     """Join the parts and delete them. Nothing changes unless all are whole and agree."""
     parts_folder, leftovers = folder / PARTS, folder / ".merged"
     if not parts_folder.is_dir():
@@ -34,7 +43,8 @@ def merge_parts(folder: Path) -> RunFolder:
             )
         shutil.rmtree(leftovers, ignore_errors=True)
         return RunFolder(folder)
-    with writing(folder):
+    logs = list(parts_folder.glob(f"*/{TRAJECTORIES}"))
+    with output(folder, logs, force=force), writing(folder):
         with ExitStack() as locks:
             parts = _all_parts(parts_folder)
             for part in parts:
@@ -48,9 +58,7 @@ def merge_parts(folder: Path) -> RunFolder:
                     raise _disagreement(parts[0], part, "set of options")
             if any((part / control).exists() for part in parts):
                 merged[folder / control] = _checked([part / control for part in parts])
-            stored = manifest_or_none(folder)
-            if stored and (what := _difference(stored, merged[folder][0].manifest)):
-                raise _disagreement(folder, parts[0], what)
+            _make_room(folder, merged[folder][0])
             for target, runs in merged.items():
                 _join(runs, target)
             write_settings(folder, settings)
@@ -59,6 +67,18 @@ def merge_parts(folder: Path) -> RunFolder:
         parts_folder.rename(leftovers)
         shutil.rmtree(leftovers, ignore_errors=True)
     return RunFolder(folder)
+
+
+def _make_room(folder: Path, part: RunFolder) -> None:
+    """Clear the folder of whatever the merged run may replace, or refuse it."""
+    if not check_run_folder(folder):
+        clear_run(folder)
+    elif what := _difference(read_manifest(folder), part.manifest):
+        has_grown = is_grown(folder, part.manifest.inputs, part.trajectories)
+        if not (has_grown and what.startswith("input")):
+            fault = f"has a different {what} than {part.folder}"
+            check_replacing(folder, fault, "capture the parts with the command that made it")
+        clear_run(folder)
 
 
 def _all_parts(parts_folder: Path) -> list[Path]:

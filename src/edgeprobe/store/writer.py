@@ -6,20 +6,26 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.store import layout
 from edgeprobe.store.manifest import Manifest, Shard, write_manifest
-from edgeprobe.utils.files import copy_atomically, remove_partial_files, sha256, write_atomically
+from edgeprobe.utils.files import (
+    copy_atomically,
+    lock_at,
+    remove_partial_files,
+    sha256,
+    write_atomically,
+)
+from edgeprobe.utils.output import as_private_as
 
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
     """Hold the folder as its only writer. The lock dies with the process."""
-    lock = FileLock(folder / ".lock", timeout=0)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        lock = lock_at(folder / layout.LOCK)
         lock.acquire()
         for place in (
             folder,
@@ -40,13 +46,6 @@ def writing(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def check_free(out: Path, own: str) -> None:
-    """Refuse a folder that holds another command's files, and not the file `own`."""
-    taken = [name for name in (layout.MANIFEST, *layout.CONTENTS) if (out / name).exists()]
-    if taken and not (out / own).exists():
-        raise EdgeprobeError(f"{out} holds another command's {taken[0]}. Choose another --out.")
-
-
 def add_shard(folder: Path, manifest: Manifest, finished: dict[int, layout.Tensors]) -> Manifest:
     """Store each call's rows. They count as stored once the manifest lists them."""
     calls = tuple(finished)
@@ -56,7 +55,8 @@ def add_shard(folder: Path, manifest: Manifest, finished: dict[int, layout.Tenso
     shard = Shard(
         file=f"{layout.SHARDS}/{calls[0]:07}.safetensors", sha256=sha256(data), calls=calls
     )
-    write_atomically(folder / shard.file, data)
+    with as_private_as(folder / layout.MANIFEST):
+        write_atomically(folder / shard.file, data)
     manifest = manifest.model_copy(update={"shards": (*manifest.shards, shard)})
     write_manifest(folder, manifest)
     return manifest

@@ -1,10 +1,13 @@
-"""Atomic writes and checksums."""
+"""Atomic writes, as private as the open `output` block asks, and checksums."""
 
 import hashlib
 import os
 from pathlib import Path
 
+from filelock import FileLock
+
 from edgeprobe.errors import EdgeprobeError
+from edgeprobe.utils.output import file_mode, make_folder, open_private
 
 StrPath = str | os.PathLike[str]
 
@@ -13,9 +16,10 @@ def write_atomically(path: Path, data: bytes) -> None:
     """Write so that, after any stop, `path` holds all of `data` or what it held before."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
+        partial.unlink(missing_ok=True)
         try:
-            with partial.open("wb") as file:
+            with open_private(partial, "xb", file_mode(path)) as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
@@ -36,6 +40,12 @@ def copy_atomically(source: Path, target: Path) -> None:
             f"Cannot read {source}: {error.strerror}. Start its capture again to restore it."
         ) from error
     write_atomically(target, data)
+
+
+def lock_at(path: Path) -> FileLock:
+    """Return a lock that fails at once if it is held, and that dies with the process."""
+    make_folder(path.parent)
+    return FileLock(path, timeout=0, mode=file_mode(path) & 0o644)
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -6,13 +6,39 @@ from typing import TypeVar
 
 from edgeprobe.errors import EdgeprobeError
 
-# Control characters, and the marks that reorder text from right to left.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+# What takes no room on a screen: zero-width characters, fillers, the marks that reorder text, and
+# variation selectors. One selector after a symbol only chooses how an emoji is drawn.
+_INVISIBLE = re.compile(
+    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
+    "\u2060-\u206f\u3164\ufe00-\ufe0d\ufeff\uffa0\ufff9-\ufffb\U0001d173-\U0001d17a"
+    "\U000e0000-\U000e01ef]|(?<![^\x00-\x7f\ufe0e\ufe0f])[\ufe0e\ufe0f](?!\u20e3)"
+)
+# Unicode's tags are an invisible copy of ASCII, which a model can read.
+_TAGS = re.compile("[\U000e0020-\U000e007e]+")
+_ASCII_OF_TAG = {0xE0000 + code: code for code in range(0x20, 0x7F)}
+
+
+def decode_tags(text: str) -> str:
+    """Replace each Unicode tag with the ASCII character that it hides. Offsets stay the same."""
+    return text if text.isascii() else text.translate(_ASCII_OF_TAG)
+
+
+def reveal(text: str) -> str:
+    """Spell out text that is hidden in tags, and other invisible characters as in `\\u200b`."""
+    if text.isascii():
+        return text
+    text = _TAGS.sub(lambda tags: f"[hidden text: {decode_tags(tags[0])}]", text)
+    return _INVISIBLE.sub(_escape, text)
 
 
 def printable(text: str) -> str:
-    """Spell out control and direction characters, as in `\\x1b`."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Spell out invisible characters, and control characters as in `\\x1b`."""
+    return _CONTROLS.sub(_escape, reveal(text))
+
+
+def _escape(character: re.Match[str]) -> str:
+    return ascii(character[0])[1:-1]
 
 
 def shorten(text: str, width: int) -> str:

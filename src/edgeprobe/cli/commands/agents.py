@@ -13,6 +13,7 @@ from edgeprobe.cli.options import (
     ANALYSIS,
     FOLDER,
     FOLDERS,
+    FORCE,
     MODEL,
     MODEL_NAME,
     OUT_FILE,
@@ -53,6 +54,7 @@ _SAMPLING = {
 @_ENVIRONMENT
 @Flags("Sampling", **{name: flag(_SAMPLING[name], default=value) for name, value in Sampling()})
 @MODEL
+@FORCE
 def rollout(out: Path, template_arg: dict[str, Any], **flags: Any) -> None:
     """Run an agent and write its trajectories. Started again, it goes on from what is saved."""
     printing.rollout(api.rollout(out=out, template_args=template_arg, **flags), out)
@@ -66,6 +68,7 @@ def rollout(out: Path, template_arg: dict[str, Any], **flags: Any) -> None:
 )
 @RECORDED_MODEL
 @_ENVIRONMENT
+@FORCE
 def perturb(folder: Path, **flags: Any) -> None:
     """Change each trajectory's median output, and see how far the decoded graph moves."""
     printing.perturbation(api.perturb(folder, **flags), folder)
@@ -78,6 +81,7 @@ def perturb(folder: Path, **flags: Any) -> None:
     steering_tasks=flag("For the map; twice as many test it. 0 skips it.", "N", default=32),
 )
 @RECORDED_MODEL
+@FORCE
 def patch(folders: Sequence[Path], **flags: Any) -> None:
     """Patch activations between minimal pairs, and map where the choice of source can be moved."""
     printing.patches(api.patch(*folders, **flags), folders[0])

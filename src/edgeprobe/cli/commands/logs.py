@@ -11,6 +11,7 @@ from edgeprobe.cli import printing
 from edgeprobe.cli.options import (
     ANALYSIS,
     DTYPE,
+    FORCE,
     JSON,
     LOGS,
     MODEL,
@@ -26,7 +27,6 @@ from edgeprobe.cli.options import (
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.graphs.summary import summarise
 from edgeprobe.logs import downloads
-from edgeprobe.logs.corpus import read_logs
 from edgeprobe.settings import Settings
 
 
@@ -42,18 +42,21 @@ def graph(
     oracle: str | None, against: str | None, id_keys: str | None, json: bool, **flags: Any
 ) -> None:
     """Print the oracle's graphs and counts. Loads no model."""
-    keys, corpus = Settings().changed(id_keys=id_keys).id_keys, read_logs(**flags)
-    found = summarise(corpus, oracle or corpus.oracle, keys, against)
-    pipeline.show_notes(corpus)
-    (printing.as_json if json else printing.graphs)(found)
+    keys = Settings().changed(id_keys=id_keys).id_keys
+    with pipeline.reading(**flags) as corpus:
+        summary = summarise(corpus, oracle or corpus.oracle, keys, against)
+        pipeline.show_notes(corpus)
+        printing.graphs(summary, corpus.trajectories, json=json)
 
 
 @LOGS
 @Flags(out=OUT_FILE)
 @READING
+@FORCE
 def convert(out: Path, **flags: Any) -> None:
     """Write logs in edgeprobe's own format."""
-    pipeline.convert(corpus := read_logs(**flags), out)
+    with pipeline.reading(**flags, out=out, out_is_file=True) as corpus:
+        pipeline.convert(corpus, out)
     printing.say(f"{len(corpus.trajectories):,} trajectories are in {out}")
 
 
@@ -69,6 +72,7 @@ def convert(out: Path, **flags: Any) -> None:
 @RECORDED_MODEL
 @Flags("Model", dtype=DTYPE)
 @READING
+@FORCE
 def decode(json: bool, mermaid: bool, dot: bool, **flags: Any) -> None:
     """Read new trajectories' graphs with a saved probe."""
     if json + mermaid + dot > 1:
@@ -86,15 +90,16 @@ def decode(json: bool, mermaid: bool, dot: bool, **flags: Any) -> None:
 )
 @Flags("Reading", **{name: given for name, given in READING.flags.items() if name != "edges"})
 @MODEL
+@FORCE
 def explain(json: bool, template_arg: dict[str, Any], **flags: Any) -> None:
     """Say why each call was made: its sources, their passages, and who asked for it."""
-    found = api.explain(template_args=template_arg, **flags)
-    (printing.as_json if json else printing.explanations)(found)
+    printing.explanations(api.explain(template_args=template_arg, **flags), json=json)
 
 
 @click.argument("names", nargs=-1, help=f"Any of {', '.join(downloads.DOWNLOADS)}.")
 @Flags(out=flag("In place of the user's cache.", "DIR", PATH), source=flag("A mirror.", "URL"))
-def fetch(names: Sequence[str], out: Path | None, source: str | None) -> None:
+@FORCE
+def fetch(names: Sequence[str], out: Path | None, source: str | None, force: bool) -> None:
     """Download public data sets, by default τ-bench's recorded runs, and print their paths."""
-    for path in downloads.fetch(names, out, source):
+    for path in downloads.fetch(names, out, source, force):
         print(path)

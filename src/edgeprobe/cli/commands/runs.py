@@ -17,6 +17,7 @@ from edgeprobe.cli.options import (
     DEVICE,
     FOLDER,
     FOLDERS,
+    FORCE,
     JSON,
     LOGS,
     MODEL,
@@ -29,12 +30,11 @@ from edgeprobe.cli.options import (
     switch,
 )
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.corpus import Corpus, read_logs
+from edgeprobe.logs.corpus import Corpus
 from edgeprobe.models.choice import ModelChoice, TemplateChoice
 from edgeprobe.options import AnalysisOptions, chosen_experiments
-from edgeprobe.results.files import read_results
 from edgeprobe.store.merge import merge_parts
-from edgeprobe.store.writer import writing
+from edgeprobe.utils.output import output
 
 
 @Flags(
@@ -47,11 +47,13 @@ from edgeprobe.store.writer import writing
 @MODEL
 @ANALYSIS
 @VERBOSE
+@FORCE
 def demo(out: Path, tasks: int, indirect: bool, no_shortcuts: bool, **flags: Any) -> None:
     """Run every experiment on the built-in shop, whose agent provides the true edges."""
     generate = no_shortcut_corpus if no_shortcuts else indirect_corpus if indirect else shop_corpus
     corpus = Corpus(generate(tasks), oracle="provided")
-    results = pipeline.run(corpus, _model(flags), out, **ANALYSIS.of(flags))
+    with output(out, force=flags["force"]):
+        results = pipeline.run(corpus, _model(flags), out, **ANALYSIS.of(flags))
     printing.summary(results, out, flags["verbose"])
 
 
@@ -61,6 +63,7 @@ def demo(out: Path, tasks: int, indirect: bool, no_shortcuts: bool, **flags: Any
 @MODEL
 @ANALYSIS
 @VERBOSE
+@FORCE
 def run(**flags: Any) -> None:
     """Capture, analyze and report. Started again, it goes on from what is stored."""
     _start(flags, analyzes=not flags["shard"])
@@ -71,15 +74,17 @@ def run(**flags: Any) -> None:
 @READING
 @MODEL
 @ANALYSIS
+@FORCE
 def capture(**flags: Any) -> None:
     """Store the residuals of every call, and stop."""
     _start(flags, analyzes=False)
 
 
 @FOLDER
-def merge(folder: Path) -> None:
+@FORCE
+def merge(folder: Path, force: bool) -> None:
     """Check the parts that --shard wrote, and join them into one run."""
-    calls = len(merge_parts(folder).call_numbers)
+    calls = len(merge_parts(folder, force).call_numbers)
     printing.say(f"{folder} holds all {calls:,} calls, ready for `edgeprobe analyze`")
 
 
@@ -87,6 +92,7 @@ def merge(folder: Path) -> None:
 @Flags(device=DEVICE)
 @ANALYSIS
 @VERBOSE
+@FORCE
 def analyze(folder: Path, verbose: bool, **flags: Any) -> None:
     """Run the experiments on stored residuals. Flags default to those that the capture had."""
     printing.summary(api.analyze(folder, **flags), folder, verbose)
@@ -94,22 +100,20 @@ def analyze(folder: Path, verbose: bool, **flags: Any) -> None:
 
 @FOLDER
 @VERBOSE
-def report(folder: Path, verbose: bool) -> None:
+@FORCE
+def report(folder: Path, verbose: bool, force: bool) -> None:
     """Redraw the page, the figures and the tables from saved results."""
-    from edgeprobe.report.run_page import write_report
-
-    results = read_results(folder)
-    with writing(folder):
-        write_report(folder)
-    printing.summary(results, folder, verbose)
+    with pipeline.using_runs([folder], folder, force):
+        printing.summary(pipeline.report(folder), folder, verbose)
 
 
 @FOLDERS(help="Analysed run folders.")
 @Flags(out=flag("The folder to write.", "DIR", PATH, default="edgeprobe-comparison"))
 @Flags(device=DEVICE, json=JSON)
-def compare(folders: Sequence[Path], out: Path, device: str, json: bool) -> None:
+@FORCE
+def compare(folders: Sequence[Path], out: Path, device: str, json: bool, force: bool) -> None:
     """Set seeds, models and benchmarks side by side, and transfer probes between them."""
-    comparison = api.compare(folders, out=out, device=device)
+    comparison = api.compare(folders, out=out, device=device, force=force)
     if json:
         printing.as_json(comparison)
     else:
@@ -128,23 +132,29 @@ def _start(flags: Mapping[str, Any], *, analyzes: bool) -> None:
     is_dry = flags["dry_run"] or show is not None
     if out is None and not is_dry:
         raise EdgeprobeError("Name the run folder with --out, or look first with --dry-run.")
-    corpus, model = read_logs(flags["logs"], **READING.of(flags)), _model(flags)
-    options = cast(AnalysisOptions, ANALYSIS.of(flags))
-    if is_dry:
-        settings, graphs = pipeline.checked(corpus, options)
+    model, options = _model(flags), cast(AnalysisOptions, ANALYSIS.of(flags))
+    with pipeline.reading(
+        flags["logs"], **READING.of(flags), out=None if is_dry else out, force=flags["force"]
+    ) as corpus:
+        if is_dry:
+            _preview(corpus, model, options, show)
+        elif analyzes:
+            printing.summary(pipeline.run(corpus, model, out, **options), out, flags["verbose"])
+        else:
+            folder = pipeline.capture(corpus, model, out, part, **options)
+            printing.say(f"The residuals are stored in {folder}")
+            if part:
+                printing.say(f"Once all {part.of} parts are there, `edgeprobe merge` joins them.")
 
-        if graphs is None:
-            raise EdgeprobeError(
-                "A dry run loads no weights, so give it another oracle than causal."
-            )
-        from edgeprobe.experiments.preview import preview
 
-        twice = "random_init" in chosen_experiments(options)
-        printing.preview(preview(corpus, model, settings, graphs, show), random_init=twice)
-    elif analyzes:
-        printing.summary(pipeline.run(corpus, model, out, **options), out, flags["verbose"])
-    else:
-        folder = pipeline.capture(corpus, model, out, part, **options)
-        printing.say(f"The residuals are stored in {folder}")
-        if part:
-            printing.say(f"Once all {part.of} parts are there, `edgeprobe merge` joins them.")
+def _preview(
+    corpus: Corpus, model: ModelChoice, options: AnalysisOptions, show: str | None
+) -> None:
+    settings, graphs = pipeline.checked(corpus, options)
+    if graphs is None:
+        raise EdgeprobeError("A dry run loads no weights, so give it another oracle than causal.")
+
+    from edgeprobe.experiments.preview import preview
+
+    twice = "random_init" in chosen_experiments(options)
+    printing.preview(preview(corpus, model, settings, graphs, show), random_init=twice)

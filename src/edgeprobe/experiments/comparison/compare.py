@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import permutations
+from itertools import chain, permutations
 from pathlib import Path
 from typing import cast
 
@@ -14,7 +14,8 @@ from edgeprobe.results.estimates import attempt
 from edgeprobe.results.files import as_saved, write_json
 from edgeprobe.settings import Settings
 from edgeprobe.store.folder import RunFolder
-from edgeprobe.store.writer import check_free, writing
+from edgeprobe.store.identity import Identity
+from edgeprobe.store.result_folder import ResultFolder
 from edgeprobe.utils.progress import log
 
 COMPARISON = "comparison.json"
@@ -22,22 +23,24 @@ COMPARISON = "comparison.json"
 
 def compare_runs(folders: Sequence[Path], out: Path, device: str) -> Comparison:
     members = read_members(folders)
-    check_free(out, COMPARISON)
+    # A run is known again by its folder, or after a move by its model and logs.
+    marks = [[f"{member.model} {member.logs}", str(member.folder.resolve())] for member in members]
+    results = ResultFolder(out, COMPARISON, Identity(marks, set(chain(*marks))))
 
     from edgeprobe.report.comparison import write_comparison
 
-    with writing(out):
-        comparison: Comparison = {
-            "format": "edgeprobe-comparison",
-            "version": 1,
-            "settings": {key: members[0].about["settings"][key] for key in ("site", "C")},
-            "runs": [summaries.describe(member) for member in members],
-            "seeds": summaries.seeds(members),
-            "depths": summaries.depths(members),
-            "models": summaries.models(members),
-            "trends": list(summaries.trends(members)),
-            "transfer": _transfers(members, device),
-        }
+    comparison: Comparison = {
+        "format": "edgeprobe-comparison",
+        "version": 1,
+        "settings": {key: members[0].about["settings"][key] for key in ("site", "C")},
+        "runs": [summaries.describe(member) for member in members],
+        "seeds": summaries.seeds(members),
+        "depths": summaries.depths(members),
+        "models": summaries.models(members),
+        "trends": list(summaries.trends(members)),
+        "transfer": _transfers(members, device),
+    }
+    with results.saving():
         write_json(out / COMPARISON, comparison)
         write_comparison(out, comparison)
     return comparison

@@ -13,7 +13,8 @@ from edgeprobe.results.estimates import tested
 from edgeprobe.results.explorer import ExplorerData
 from edgeprobe.results.run import Results
 from edgeprobe.utils.arrays import Bools, Ints
-from edgeprobe.utils.text import printable, shorten
+from edgeprobe.utils.masking import displayable
+from edgeprobe.utils.text import shorten
 
 # More calls than this do not fit in a panel; the explorer shows them all.
 _MOST_CALLS = 12
@@ -135,10 +136,10 @@ def _arcs(
 
 
 def _calls(axes: Axes, example: _Example, title: str) -> None:
-    names = [shorten(printable(tool), 20) for tool in example.tools]
+    names = [shorten(displayable(tool), 20) for tool in example.tools]
     axes.plot(range(len(names)), [0] * len(names), "o", color=INK, markersize=4)
     axes.set_xticks(range(len(names)), names, rotation=35, ha="right", fontsize=7)
     reach = len(names) / 2
     axes.set(yticks=[], xlim=(-0.5, len(names) - 0.5), ylim=(-reach, reach))
-    axes.set_title(shorten(printable(title), 44), fontsize=9)
+    axes.set_title(shorten(displayable(title), 44), fontsize=9)
     axes.spines[:].set_visible(False)

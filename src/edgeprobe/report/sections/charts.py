@@ -13,8 +13,9 @@ from edgeprobe.report.sections.finding import COMPARISONS, SCORERS, comparisons
 from edgeprobe.report.sections.sources import Measure, measure
 from edgeprobe.results.estimates import Score, tested
 from edgeprobe.results.run import Results, baselines_of, nulls_of, probe_of
+from edgeprobe.utils.masking import displayable
 from edgeprobe.utils.numbers import p_phrase
-from edgeprobe.utils.text import printable, shorten
+from edgeprobe.utils.text import shorten
 
 
 def dots(
@@ -32,7 +33,7 @@ def dots(
         if key != "top1":
             axes.axvline(0.5, color=INK, linewidth=0.6, linestyle=":")
         axes.set(title=title, ylim=(len(shown) - 0.5, -0.5))
-    panels[0].set_yticks(range(len(shown)), [shorten(printable(name), 40) for name in shown])
+    panels[0].set_yticks(range(len(shown)), [shorten(displayable(name), 40) for name in shown])
 
 
 def scorers(results: Results) -> Iterator[Figure]:

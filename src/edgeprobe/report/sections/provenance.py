@@ -13,7 +13,8 @@ from edgeprobe.results.interventions import Intervention
 from edgeprobe.results.run import EXPERIMENTS, MODES, About, Results, interventions_of
 from edgeprobe.settings import Settings
 from edgeprobe.store.layout import SITES
-from edgeprobe.utils.text import printable, shorten
+from edgeprobe.utils.masking import displayable
+from edgeprobe.utils.text import shorten
 
 _TEACHER_FORCING = (
     "The logs were replayed through the model (teacher forcing). The results show what it "
@@ -84,7 +85,7 @@ def command(about: About) -> str:
         if (value := about["settings"][name]) != default or name == "oracle":
             text = ",".join(value) if isinstance(value, list) else str(value)
             words += ["--" + name.replace("_", "-"), text]
-    return printable(shlex.join(words))
+    return displayable(shlex.join(words))
 
 
 def commands(results: Results) -> list[str]:
@@ -101,7 +102,7 @@ def _later_commands(results: Results) -> Iterator[str]:
         words = ["edgeprobe", name, "DIR", *(f"DIR{k}" for k in others)]
         for option, value in part["options"].items():
             words += [] if value is None else ["--" + option.replace("_", "-"), str(value)]
-        yield printable(shlex.join(words))
+        yield displayable(shlex.join(words))
 
 
 def _as_argument(name: str) -> str:
