@@ -112,7 +112,7 @@ def _histories(trajectory: Trajectory) -> list[int]:
     fingerprint = 0
     histories = []
     for message in trajectory.messages:
-        fingerprint = hash((fingerprint, message.model_dump_json()))
+        fingerprint = hash((fingerprint, message.model_dump_json(exclude={"time"})))
         histories += [fingerprint] * len(message.calls)
     return histories
 

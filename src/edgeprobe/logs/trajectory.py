@@ -58,6 +58,8 @@ class Message(Record):
     answers: int | None = None
     generated: Generated | None = None
     restart: Restart | None = None
+    # When it was written, as the log gives that.
+    time: str | None = None
 
     @property
     def written_by(self) -> Role | Author:
@@ -253,8 +255,10 @@ def to_json_lines(trajectories: Iterable[Trajectory], *, origins: bool = True) -
 
 
 def trajectories_sha256(trajectories: Iterable[Trajectory]) -> str:
-    """Hash what they hold. Stored runs know their input by it, so it ignores the version."""
-    records = (as_record(trajectory, origin=False) | {"version": 1} for trajectory in trajectories)
+    """Hash what they say. Stored runs know their input by it, so it ignores version and times."""
+    unsaid: dict[str, Any] = {"origin": True, "messages": {"__all__": {"time"}}}
+    fields = (t.model_dump(exclude_defaults=True, exclude=unsaid) for t in trajectories)
+    records = ({"format": FORMAT, "version": 1, **own} for own in fields)
     return sha256("".join(json.dumps(record) + "\n" for record in records).encode())
 
 
