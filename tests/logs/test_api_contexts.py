@@ -1,7 +1,7 @@
 """Authors, compactions and the rarer items of Anthropic's and OpenAI's APIs."""
 
 import pytest
-from support_authors import last_context, origins, read_one, user_turns
+from support_authors import last_context, origins, read_one, user_turns, write_lines
 
 from edgeprobe.logs.content import COMPACTION_NOTE
 from edgeprobe.logs.corpus import read_logs
@@ -97,3 +97,23 @@ def test_additional_tools_join_a_request_s_own():
 def test_an_output_logged_before_its_call_feeds_the_next_call():
     items = [PROMPT, output("list", "jar_12"), call("list"), call("open", '{"jar": "jar_12"}')]
     assert origins(read_one({"input": items})) == [(0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("item", "outputs"),
+    [
+        ({"type": "program", "call_id": "p", "code": "weigh()"}, ["A", None]),
+        ({"type": "program_output", "call_id": "p", "result": "heavy"}, ["A"]),
+        ({"type": "compaction", "encrypted_content": "x"}, ["A"]),
+    ],
+)
+def test_items_on_a_line_each_are_one_conversation(tmp_path, item, outputs):
+    path = write_lines(tmp_path / "log.jsonl", [PROMPT, call("a"), output("a", "A"), item])
+    assert [step.output for step in read_one(path).steps()] == outputs
+
+
+def test_a_message_s_compaction_block_is_not_taken_for_an_item(tmp_path):
+    reply = uses("a", {"type": "compaction", "content": "Summary."})
+    lines = write_lines(tmp_path / "log.jsonl", [PROMPT, reply])
+    for log in (lines, {"request": {"messages": [PROMPT]}, "response": reply}):
+        assert last_context(read_one(log)) == ["Summary."]

@@ -7,7 +7,6 @@ from edgeprobe.errors import EdgeprobeError
 from edgeprobe.graphs.groups import assign_groups
 from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, COMPACTION_NOTE, MEDIA_NOTE
 from edgeprobe.logs.corpus import read_logs
-from edgeprobe.logs.lineage import with_ancestors_tasks
 
 HUMAN = {"origin": {"kind": "human"}}
 
@@ -296,6 +295,6 @@ def test_forks_and_their_subagents_share_the_first_session_s_group(tmp_path):
     write("e")
     trajectories = read_logs(tmp_path).trajectories
     assert trajectories[1].task_id == "a"
-    groups = assign_groups(with_ancestors_tasks(trajectories), "task").tolist()
+    groups = assign_groups(trajectories, "task").tolist()
     assert groups[:4] == [groups[0]] * 4
     assert groups[4] != groups[0]

@@ -10,7 +10,7 @@ from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.content import ABANDONED_NOTE, ENCRYPTED_SUMMARY_NOTE
 from edgeprobe.logs.corpus import read_logs
 from edgeprobe.logs.formats.coding_agents.codex.exec_events import NO_PROMPT_NOTE
-from edgeprobe.logs.formats.coding_agents.codex.history import MISSING_BASE_NOTE
+from edgeprobe.logs.formats.coding_agents.codex.items import MISSING_BASE_NOTE
 from edgeprobe.logs.javascript import unescape_strings
 
 

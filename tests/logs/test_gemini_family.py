@@ -1,6 +1,7 @@
 """Gemini CLI, Qwen Code and ADK, which all store the Gemini API's parts."""
 
 import pytest
+from support_authors import write_lines
 from support_reading import context, outputs, read_one, told
 
 from edgeprobe.errors import EdgeprobeError
@@ -263,6 +264,14 @@ def test_qwen_codes_subagents_and_forks_share_their_sources_task():
     assert (subagent.id, subagent.task_id, told(subagent)) == ("a", "s", [("agent", "Look.")])
     fork, _ = read_one([record | {"forkedFrom": {"sessionId": "first"}} for record in session])
     assert (fork.id, fork.task_id) == ("s", "first")
+
+
+def test_a_fork_of_a_qwen_fork_shares_the_first_sessions_task(tmp_path):
+    session = qwen(prompt("Look."), *step("find"))
+    for name, source in (("b", "a"), ("c", "b")):
+        fields = {"sessionId": name, "forkedFrom": {"sessionId": source}}
+        write_lines(tmp_path / f"{name}.jsonl", [record | fields for record in session])
+    assert [fork.task_id for fork in read_logs(tmp_path).trajectories] == ["a", "a"]
 
 
 def test_a_tool_that_geminis_server_ran_is_a_call():

@@ -26,10 +26,10 @@ def bracket_calls(text: str) -> list[tuple[str, dict[str, Any]]]:
 def _outermost(text: str) -> Iterator[tuple[int, str]]:
     """Yield the commas and opening brackets that are in no string and in no other bracket."""
     depth = 0
-    for found in _PIECE.finditer(text):
+    for piece in _PIECE.finditer(text):
         if not depth:
-            yield found.start(), found[0]
-        depth += (found[0] in ("(", "[", "{")) - (found[0] in (")", "]", "}"))
+            yield piece.start(), piece[0]
+        depth += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
 
 
 def _split(text: str) -> list[str]:

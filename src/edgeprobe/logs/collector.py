@@ -15,7 +15,7 @@ from edgeprobe.logs.checks import MALFORMED, cause, check_calls, outline
 from edgeprobe.logs.json_text import Broken
 from edgeprobe.logs.padding import drop_padding
 from edgeprobe.logs.protocol import LogFile, LogFormat
-from edgeprobe.logs.records import Found, is_event_log, is_one_conversation, records_in
+from edgeprobe.logs.records import FileRecord, is_event_log, is_one_conversation, records_in
 from edgeprobe.logs.tools import Schemas
 from edgeprobe.logs.trajectory import Trajectory, as_record
 from edgeprobe.utils.files import sha256
@@ -68,11 +68,11 @@ class Collector:
                 log_files.check_readable(path)
                 self.notes["files named twice (read once)"] += not self._enqueue(path)
                 continue
-            for found in self._without_event_files(list(log_files.files_under(path))):
-                if log_files.has_log_suffix(found):
-                    self._enqueue(found, in_folder=True)
+            for file in self._without_event_files(list(log_files.files_under(path))):
+                if log_files.has_log_suffix(file):
+                    self._enqueue(file, in_folder=True)
                 else:
-                    self._count("files in folders that are no logs (left out)", str(found))
+                    self._count("files in folders that are no logs (left out)", str(file))
         while self._queue:
             path, in_folder = self._queue.popleft()
             with self._guard("bad files (left out)"):
@@ -124,8 +124,8 @@ class Collector:
 
     def _without_event_files(self, paths: list[Path]) -> Iterator[Path]:
         """Queue each folder that holds a session as a file an event, and yield other files."""
-        for folder, found in groupby(paths, lambda path: path.parent):
-            files = list(found)
+        for folder, siblings in groupby(paths, lambda path: path.parent):
+            files = list(siblings)
             numbered = sorted((n, p) for p in files if (n := log_files.event_number(p)) is not None)
             events = [path for _, path in numbered]
             first = (log_files.file_values(p, log_files.read_bytes(p)) for p in events[:5])
@@ -152,26 +152,26 @@ class Collector:
         if [value for _, value in lines] == [[]]:
             self._count("files with no records", str(path))
             return
-        found = list(records_in(lines, self._candidates, numbered=len(lines) + broken > 1))
-        if in_folder and not any(record.formats for record in found):
+        records = list(records_in(lines, self._candidates, numbered=len(lines) + broken > 1))
+        if in_folder and not any(record.formats for record in records):
             self.files.pop(path.resolve(), None)
             self._count("files in folders that are no logs (left out)", str(path))
             return
         if self._format:
-            found = [record._replace(formats=(self._format,)) for record in found]
-        padding = drop_padding([record.record for record in found])
+            records = [record._replace(formats=(self._format,)) for record in records]
+        padding = drop_padding([record.record for record in records])
         self.notes["nulls with which Arrow padded calls and results (dropped)"] += padding
         before = len(self.trajectories)
         included: list[Path] = []
         file = LogFile(path, self.tools or (), self._values_if_present, included, self.notes)
-        for names, records in groupby(found, lambda record: record.formats):
-            self._add_records(names, list(records), file)
+        for names, alike in groupby(records, lambda record: record.formats):
+            self._add_records(names, list(alike), file)
         for other in included:
             self._enqueue(other)
         added = self.trajectories[before:]
         is_whole = len(self.trajectories) != self._limit and not included
         if is_whole and not any(message.calls for t in added for message in t.messages):
-            self._note_no_calls(path, found, added)
+            self._note_no_calls(path, records, added)
 
     def _written_values(
         self, path: Path, parts: list[bytes], in_folder: bool
@@ -203,13 +203,15 @@ class Collector:
             self._side_values[path] = log_files.unbroken(path, lines)
         return self._side_values.get(path, [])
 
-    def _add_records(self, names: tuple[str, ...], found: list[Found], file: LogFile) -> None:
-        records = [(record.place, record.record) for record in found]
+    def _add_records(
+        self, names: tuple[str, ...], records: list[FileRecord], file: LogFile
+    ) -> None:
+        placed = [(record.place, record.record) for record in records]
         if len(names) == 1 and (split := getattr(self._formats[names[0]], "split", None)):
             with self._guard("bad files (left out)"), _blame(str(file.path), names[0]):
-                whole, records = records, []
-                records = split(whole, file)
-        for place, record in records:
+                whole, placed = placed, []
+                placed = split(whole, file)
+        for place, record in placed:
             if len(self.trajectories) == self._limit:
                 self.notes["trajectories past the limit (left out)"] += 1
                 continue
@@ -231,8 +233,8 @@ class Collector:
         self.paths.append(None if file.path is _IN_MEMORY else file.path)
         self.notes.update(file.notes)
 
-    def _note_no_calls(self, path: Path, found: list[Found], read: list[Trajectory]) -> None:
-        names = dict.fromkeys(name for record in found for name in record.formats)
+    def _note_no_calls(self, path: Path, records: list[FileRecord], read: list[Trajectory]) -> None:
+        names = dict.fromkeys(name for record in records for name in record.formats)
         if names and not self._first_fault.startswith(str(path)):
             wanted = {name: getattr(self._formats[name], "LOOKS_FOR", "calls") for name in names}
             sought = "; ".join(f"as {name}, looking for {what}" for name, what in wanted.items())

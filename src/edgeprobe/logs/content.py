@@ -24,6 +24,7 @@ COMPACTION_NOTE = "context compactions (later calls are read on the summary and 
 ABANDONED_NOTE = "records that were rewound or left on a side branch (left out)"
 BOOKKEEPING_NOTE = "bookkeeping records (left out)"
 ENCRYPTED_SUMMARY_NOTE = "compactions whose summary is encrypted or not logged (read as empty)"
+FAILED_COMPACTION_NOTE = "compactions that failed (left out)"
 MEDIA_NOTE = "images, audio and files left out of messages"
 
 
@@ -64,9 +65,13 @@ def skip_unknown(what: str, kind: object, fields: Any, notes: Counter[str]) -> N
     """Count something of an unknown kind, or refuse it if it could hold a call or a result."""
     is_named = isinstance(kind, str) and isinstance(fields, dict)
     if not is_named or any(map(_TOOL_LIKE.search, [str(kind), *without_nulls(fields)])):
-        # To pass over it would give a wrong graph.
-        raise ValueError(f"{what} {kind!r} is not part of this format, and may be a call")
+        raise unknown_call(what, kind)
     count_unknown(what, kind, notes)
+
+
+def unknown_call(what: str, kind: object) -> ValueError:
+    """Return the error for what may be a call. To pass over it would give a wrong graph."""
+    return ValueError(f"{what} {kind!r} is not part of this format, and may be a call")
 
 
 def count_unknown(what: str, kind: object, notes: Counter[str], fate: str = "left out") -> None:
@@ -122,6 +127,6 @@ def _is_payload(block: Any) -> bool:
 
 def _reasoning(block: dict[str, Any]) -> str:
     for key in ("summary",) if block.get("redacted") else (block["type"], "content", "summary"):
-        if found := block.get(key):
-            return found if isinstance(found, str) else "\n".join(part["text"] for part in found)
+        if text := block.get(key):
+            return text if isinstance(text, str) else "\n".join(part["text"] for part in text)
     return ""

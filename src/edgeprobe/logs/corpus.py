@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.checks import MALFORMED, cause
 from edgeprobe.logs.collector import Collector, InputFile
+from edgeprobe.logs.lineage import with_ancestors_tasks
 from edgeprobe.logs.protocol import LogFormat
 from edgeprobe.logs.tools import tools_of_file
 from edgeprobe.logs.trajectory import Edge, Trajectory
@@ -68,7 +69,7 @@ def read_logs(
         collector.add_paths([Path(log) for log in given])
     else:
         collector.add_objects(logs if isinstance(logs, dict) else given)
-    trajectories, notes = _linked(collector.trajectories), collector.notes
+    trajectories, notes = with_ancestors_tasks(_linked(collector.trajectories)), collector.notes
     if edges is not None:
         wanted = '--edges takes a JSON object such as {"id": [[0, 1], [1, 2]]}'
         by_id = _side_file(collector, edges, "edges", _edges_of_file, wanted)

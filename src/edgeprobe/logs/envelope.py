@@ -9,7 +9,10 @@ from edgeprobe.logs.protocol import has_keys
 from edgeprobe.logs.tools import tool_schemas
 from edgeprobe.logs.transcript import Transcript
 
-_ITEM_TYPES = ("human", "ai", "tool", "system", "constructor", "reasoning")
+_ITEM_TYPES = (
+    "human", "ai", "tool", "system", "constructor", "reasoning", "program", "program_output",
+    "compaction",
+)  # fmt: skip
 _REQUEST_KEYS = ("messages", "input", "prompt")
 _REPLY_KEYS = ("output", "completion")
 # Where the chat formats keep a call's arguments and its result. A null in there may be meant.
@@ -110,21 +113,22 @@ def _holders(record: Any) -> dict[tuple[str, ...], dict[str, Any]]:
 def _lists(record: Any) -> dict[tuple[str, ...], list[Any]]:
     if isinstance(record, list):
         return {(): record} if is_conversation(record) else {}
-    found = {
+    lists = {
         (*path, key): value
         for path, holder in _holders(record).items()
         for key, value in holder.items()
-        if is_conversation(value)
+        # A message's blocks are no conversation, although some have an item's type.
+        if is_conversation(value) and not (key == "content" and "role" in holder)
     }
-    if ("messages",) in found:
-        return {k: v for k, v in found.items() if k == ("messages",) or k[-1] in _REPLY_KEYS}
-    return found
+    if ("messages",) in lists:
+        return {k: v for k, v in lists.items() if k == ("messages",) or k[-1] in _REPLY_KEYS}
+    return lists
 
 
 def _prompts(record: Any) -> list[str]:
     """Return a request's input, if it is plain text."""
-    found = (holder.get(key) for holder in _holders(record).values() for key in _REQUEST_KEYS)
-    return [prompt for prompt in found if isinstance(prompt, str)][:1]
+    values = (holder.get(key) for holder in _holders(record).values() for key in _REQUEST_KEYS)
+    return [prompt for prompt in values if isinstance(prompt, str)][:1]
 
 
 def reply_in(record: Any) -> list[Any]:

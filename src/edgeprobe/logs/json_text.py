@@ -43,12 +43,12 @@ def _values_until_broken(text: str, first_line: int) -> Iterator[tuple[int, Any,
     decoder = json.JSONDecoder()
     start, end, line = 0, 0, first_line
     # Files that were joined keep their byte-order marks.
-    while found := _NOT_SPACE.search(text, end):
-        if found[0] == "\ufeff":
-            end = found.end()
+    while character := _NOT_SPACE.search(text, end):
+        if character[0] == "\ufeff":
+            end = character.end()
             continue
-        line += text.count("\n", start, found.start())
-        start = found.start()
+        line += text.count("\n", start, character.start())
+        start = character.start()
         try:
             value, end = decoder.raw_decode(text, start)
             check_nesting(value)

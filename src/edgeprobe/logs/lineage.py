@@ -1,8 +1,21 @@
 """Keeps a session in one task with its forks and subagents, however deep they go."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from edgeprobe.logs.protocol import as_meta
 from edgeprobe.logs.trajectory import Trajectory
+
+
+def session_fields(session: Any, parent: Any = None, forked_from: Any = None) -> dict[str, Any]:
+    """Return the `id`, `task_id` and `meta` of a session, which may be a subagent's or a fork."""
+    if forked_from in (session, parent):
+        forked_from = None
+    return {
+        "id": session,
+        "task_id": forked_from or parent or session,
+        "meta": as_meta(parent=parent, forked_from=forked_from),
+    }
 
 
 def with_ancestors_tasks(trajectories: Sequence[Trajectory]) -> list[Trajectory]:

@@ -45,8 +45,8 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 def event_number(path: Path) -> int | None:
     """Return a file's place if it is named as one event of an OpenHands or Strands session."""
-    found = re.fullmatch(r"(?:event-|message_)?(\d+)(?:-[\w-]+)?\.json", path.name)
-    return int(found[1]) if found and path.parent.resolve().name in ("events", "messages") else None
+    name = re.fullmatch(r"(?:event-|message_)?(\d+)(?:-[\w-]+)?\.json", path.name)
+    return int(name[1]) if name and path.parent.resolve().name in ("events", "messages") else None
 
 
 def has_log_suffix(path: Path) -> bool:

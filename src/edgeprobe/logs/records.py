@@ -12,7 +12,7 @@ from edgeprobe.logs.protocol import has_keys
 Candidates = Callable[[Any], tuple[str, ...]]
 
 
-class Found(NamedTuple):
+class FileRecord(NamedTuple):
     place: str
     record: Any
     formats: tuple[str, ...]
@@ -40,21 +40,21 @@ def _unpacked(record: Any) -> Any:
 
 def records_in(
     lines: list[tuple[int, Any]], candidates: Candidates, *, numbered: bool
-) -> Iterator[Found]:
+) -> Iterator[FileRecord]:
     values = [value for _, value in lines]
     if is_one_conversation(values, candidates) or (is_event_log(values) and candidates(values)):
-        yield Found("record 1", values, candidates(values))
+        yield FileRecord("record 1", values, candidates(values))
         return
     for line, value in lines:
         value = _unpacked(value)
         fitting = candidates(value)
         records = None if fitting else _listed_records(value, candidates)
         if records is None:
-            yield Found(f"line {line}" if numbered else "record 1", value, fitting)
+            yield FileRecord(f"line {line}" if numbered else "record 1", value, fitting)
             continue
         prefix = f"line {line}, " if numbered else ""
         for number, record in enumerate(map(_unpacked, records), 1):
-            yield Found(f"{prefix}record {number}", record, candidates(record))
+            yield FileRecord(f"{prefix}record {number}", record, candidates(record))
 
 
 def _listed_records(value: Any, candidates: Candidates) -> list[Any] | None:

@@ -102,6 +102,11 @@ class Transcript:
         self._turns[-1]["restart"] = kept
         self.notes[COMPACTION_NOTE] += 1
 
+    def restart_keeping(self, summary: Any, first_kept: int | None) -> None:
+        """Restart with a summary and the messages from a place on, but for older summaries."""
+        latest = () if first_kept is None else range(first_kept, self.position())
+        self.restart(summary, after=[k for k in latest if "restart" not in self._turns[k]])
+
     def write(self, role: Any, content: Any, author: Author | None = None) -> None:
         """Add text as `say` does, but go on with the assistant's turn if that is the last."""
         restarts = isinstance(content, list) and any(map(is_summary, content))

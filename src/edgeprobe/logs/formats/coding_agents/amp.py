@@ -7,7 +7,8 @@ from typing import Any
 
 from edgeprobe.logs.content import BOOKKEEPING_NOTE, MEDIA_NOTE, read_content, skip_unknown
 from edgeprobe.logs.events import listed
-from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, Placed, has_keys
 from edgeprobe.logs.sessions import Entry, blocks_of
 from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
@@ -48,10 +49,8 @@ def read(record: tuple[Any, Any, list[Entry]], file: LogFile) -> dict[str, Any]:
     thread, agent, messages = record
     add = partial(_add_message, prompter="agent" if agent else "user")
     return {
-        "id": agent or thread,
-        "task_id": thread,
+        **session_fields(agent or thread, parent=thread if agent else None),
         "messages": Transcript(file.notes).add_all(messages, add).messages(),
-        "meta": as_meta(parent=thread if agent else None),
     }
 
 

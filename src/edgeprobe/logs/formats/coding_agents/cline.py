@@ -7,7 +7,8 @@ from typing import Any
 from edgeprobe.logs.authors import split_by_tags
 from edgeprobe.logs.content import MEDIA_NOTE, read_content
 from edgeprobe.logs.envelope import items_in, read_chat
-from edgeprobe.logs.protocol import Fit, LogFile, as_meta, has_keys
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, has_keys
 from edgeprobe.logs.sessions import Entry, blocks_of
 from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
@@ -114,10 +115,8 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
         transcript.say("system", record["system_prompt"])
     task = _Task(set(), prompter, untagged=prompter)
     return {
-        "id": record["sessionId"],
-        "task_id": parent or record["sessionId"],
+        **session_fields(record["sessionId"], parent),
         "messages": transcript.add_all(record["messages"], task.add).messages(),
-        "meta": as_meta(parent=parent),
     }
 
 

@@ -4,14 +4,21 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, MEDIA_NOTE, skip_unknown
+from edgeprobe.logs.content import (
+    ABANDONED_NOTE,
+    BOOKKEEPING_NOTE,
+    FAILED_COMPACTION_NOTE,
+    MEDIA_NOTE,
+    count_unknown,
+    unknown_call,
+)
 from edgeprobe.logs.events import listed
 from edgeprobe.logs.json_text import parse_embedded
-from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys, layout_if
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, Placed, has_keys, layout_if
 from edgeprobe.logs.sessions import Entry, answer_all, one_session_each, say_tagged
 from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
-from edgeprobe.utils.text import shorten
 
 LOOKS_FOR = 'events of type "assistant.message" with "toolRequests"'
 
@@ -77,10 +84,8 @@ def read(thread: _Thread, file: LogFile) -> dict[str, Any]:
     transcript.add_all(thread.events, reader.add, "event")
     reader.add_feedback(transcript)
     return {
-        "id": thread.agent or thread.session,
-        "task_id": thread.session,
+        **session_fields(thread.agent or thread.session, thread.session if thread.agent else None),
         "messages": transcript.messages(),
-        "meta": as_meta(parent=thread.session if thread.agent else None),
     }
 
 
@@ -160,8 +165,8 @@ class _Reader:
         else:
             # Most of its events' names look like tools', so only their fields can tell a call.
             if "toolRequests" in data or has_keys(data, "toolCallId", "result"):
-                skip_unknown("event", kind, data, notes)
-            notes[f"events of the unknown kind {shorten(str(kind), 40)!r} (left out)"] += 1
+                raise unknown_call("event", kind)
+            count_unknown("event", kind, notes)
 
     def add_feedback(self, transcript: Transcript) -> None:
         """Add the reasons that the user gave for refusing calls, once those have their results."""
@@ -215,7 +220,7 @@ class _Reader:
     def _add_summary(self, transcript: Transcript, data: Entry) -> None:
         since, self._compacting_since = self._compacting_since, None
         if data.get("success") is False:
-            transcript.notes["compactions that failed (left out)"] += 1
+            transcript.notes[FAILED_COMPACTION_NOTE] += 1
             return
         system = list(self._system.values())
         meanwhile = () if since is None else range(since, transcript.position())

@@ -7,7 +7,8 @@ from typing import Any
 from edgeprobe.logs.content import BOOKKEEPING_NOTE, read_content, skip_unknown
 from edgeprobe.logs.events import listed
 from edgeprobe.logs.formats.apis.anthropic import add_message
-from edgeprobe.logs.protocol import Fit, LogFile, as_meta, has_keys, layout_if
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, has_keys, layout_if
 from edgeprobe.logs.sessions import Entry, say_tagged
 from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
@@ -54,10 +55,8 @@ def read(entries: list[Entry], file: LogFile) -> dict[str, Any]:
             say_tagged(transcript, text, tags, "harness" if has_tags else prompter)
 
     return {
-        "id": session,
-        "task_id": parent or session,
+        **session_fields(session, parent),
         "messages": Transcript(file.notes).add_all(entries, add, "record").messages(),
-        "meta": as_meta(parent=parent),
     }
 
 

@@ -19,7 +19,8 @@ from edgeprobe.logs.content import (
 )
 from edgeprobe.logs.events import listed
 from edgeprobe.logs.formats.apis.openai_chat import add_call
-from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, layout_if
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, Placed, layout_if
 from edgeprobe.logs.sessions import Entry, answer_all, blocks_of, say_tagged
 from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
@@ -85,12 +86,7 @@ def read(contexts: list[list[Entry]], file: LogFile) -> dict[str, Any]:
             with at(f"message {len(context) + 1}"):
                 _add_message(transcript, message, "agent" if parent else "user")
             context.append((message, range(start, transcript.position())))
-    return {
-        "id": session,
-        "task_id": parent or session,
-        "messages": transcript.messages(),
-        "meta": as_meta(parent=parent),
-    }
+    return {**session_fields(session, parent), "messages": transcript.messages()}
 
 
 def _session_files(path: Path) -> list[Path]:

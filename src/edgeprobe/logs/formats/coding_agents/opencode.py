@@ -3,8 +3,15 @@
 from collections import Counter
 from typing import Any
 
-from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, MEDIA_NOTE, skip_unknown
-from edgeprobe.logs.protocol import Fit, LogFile, as_meta, has_keys, layout_if
+from edgeprobe.logs.content import (
+    ABANDONED_NOTE,
+    BOOKKEEPING_NOTE,
+    FAILED_COMPACTION_NOTE,
+    MEDIA_NOTE,
+    skip_unknown,
+)
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, has_keys, layout_if
 from edgeprobe.logs.sessions import Entry, answer_all, say_tagged
 from edgeprobe.logs.trajectory import Author
 from edgeprobe.logs.transcript import Transcript
@@ -33,10 +40,8 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
     messages = _before_revert(record["messages"], info.get("revert") or {}, file.notes)
     session = _Session(prompter="agent" if parent else "user")
     return {
-        "id": info.get("id"),
-        "task_id": parent or info.get("id"),
+        **session_fields(info.get("id"), parent),
         "messages": Transcript(file.notes).add_all(messages, session.add).messages(),
-        "meta": as_meta(parent=parent),
     }
 
 
@@ -58,9 +63,8 @@ def _before_revert(messages: list[Entry], revert: Entry, notes: Counter[str]) ->
 class _Session:
     def __init__(self, prompter: Author) -> None:
         self._prompter = prompter
-        # Where each message starts in the transcript, and where the summaries stand.
+        # Where each message starts in the transcript.
         self._starts: dict[Any, int] = {}
-        self._summaries: set[int] = set()
         # The first message that the coming compaction keeps.
         self._first_kept: Any = None
         self._last_prompt_is_synthetic = False
@@ -103,13 +107,10 @@ class _Session:
 
     def _add_summary(self, transcript: Transcript, info: Entry, parts: list[Entry]) -> None:
         if info.get("error"):
-            transcript.notes["compactions that failed (left out)"] += 1
+            transcript.notes[FAILED_COMPACTION_NOTE] += 1
             return
-        here = transcript.position()
-        tail = range(self._starts.get(self._first_kept, here), here)
         summary = [part for part in parts if part["type"] == "text"]
-        transcript.restart(summary, after=sorted(set(tail) - self._summaries))
-        self._summaries.add(here)
+        transcript.restart_keeping(summary, self._starts.get(self._first_kept))
 
     def _is_users_command(self, info: Entry, parts: list[Entry]) -> bool:
         """A command typed after "!" is stored as a reply, but with no step of the model's."""

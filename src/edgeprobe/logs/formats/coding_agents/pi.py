@@ -4,8 +4,10 @@ from collections import Counter
 from pathlib import PureWindowsPath
 from typing import Any
 
+from edgeprobe.logs.branches import Link, parent_places, path_to
 from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, read_content, skip_unknown
 from edgeprobe.logs.events import listed
+from edgeprobe.logs.lineage import session_fields
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, has_keys, layout_if
 from edgeprobe.logs.sessions import Entry, blocks_of, one_session_each, say_tagged
 from edgeprobe.logs.trajectory import Author
@@ -37,8 +39,7 @@ def read(entries: list[Entry], file: LogFile) -> dict[str, Any]:
     entries = [{"id": place, **entry} for place, entry in enumerate(entries)]
     branch = _last_branch(entries, file.notes)
     return {
-        "id": header["id"],
-        "task_id": _first_ancestor(header, file),
+        **session_fields(header["id"], forked_from=_first_ancestor(header, file)),
         "messages": Transcript(file.notes).add_all(branch, _Session().add, "record").messages(),
     }
 
@@ -57,37 +58,28 @@ def _first_ancestor(header: Entry, file: LogFile) -> Any:
 
 
 def _last_branch(entries: list[Entry], notes: Counter[str]) -> list[Entry]:
-    parents: list[int | None] = []
-    places: dict[Any, int] = {}
-    for place, entry in enumerate(entries):
-        is_root = place == 0 or ("parentId" in entry and entry["parentId"] is None)
-        parents.append(None if is_root else places.get(entry.get("parentId"), place - 1))
-        places[entry["id"]] = place
-    path = [len(entries) - 1]
-    while (parent := parents[path[-1]]) is not None:
-        path.append(parent)
+    # An entry with no "parentId" at all is of the first version, which has no branches.
+    links = (Link(e["id"], e.get("parentId"), e.get("parentId", "") is None) for e in entries)
+    path = path_to(len(entries) - 1, parent_places(links))
     for place in set(range(len(entries))) - set(path):
         is_bookkeeping = entries[place].get("type") in _BOOKKEEPING
         notes[BOOKKEEPING_NOTE if is_bookkeeping else ABANDONED_NOTE] += 1
-    return [entries[place] for place in reversed(path)]
+    return [entries[place] for place in path]
 
 
 class _Session:
     def __init__(self) -> None:
-        # Where each entry starts among the messages, and where the summaries stand.
+        # Where each entry starts among the messages.
         self._starts: dict[Any, int] = {}
-        self._summaries: set[int] = set()
 
     def add(self, transcript: Transcript, entry: Entry) -> None:
-        kind, here = entry["type"], transcript.position()
-        self._starts[entry["id"]] = here
+        kind = entry["type"]
+        self._starts[entry["id"]] = transcript.position()
         if kind == "message":
             _add_message(transcript, entry["message"])
         elif kind == "compaction":
             first_kept = entry.get("firstKeptEntryId", entry.get("firstKeptEntryIndex"))
-            tail = range(self._starts.get(first_kept, here), here)
-            transcript.restart(entry["summary"], after=sorted(set(tail) - self._summaries))
-            self._summaries.add(here)
+            transcript.restart_keeping(entry["summary"], self._starts.get(first_kept))
         elif kind == "branch_summary":
             transcript.say("user", entry["summary"], author="harness")
         elif kind == "custom_message":

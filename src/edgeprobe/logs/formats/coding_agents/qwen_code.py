@@ -3,14 +3,16 @@
 from collections import Counter
 from typing import Any
 
+from edgeprobe.logs.branches import path_to
 from edgeprobe.logs.checks import at
 from edgeprobe.logs.content import ABANDONED_NOTE, skip_unknown
+from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.events import Event, listed
 from edgeprobe.logs.formats.apis.gemini import part_events
 from edgeprobe.logs.formats.coding_agents.gemini_cli.replay import without_reply
 from edgeprobe.logs.formats.coding_agents.gemini_cli.turns import user_events
-from edgeprobe.logs.history import Entry, History
-from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, Placed, has_keys, layout_if
 from edgeprobe.logs.trajectory import Author
 from edgeprobe.utils.text import shorten
 
@@ -24,9 +26,8 @@ def is_event(entry: Record) -> bool:
     return has_keys(entry, "uuid", "sessionId", "type") and has_keys(entry.get("message"), "parts")
 
 
-def fit(record: Any) -> int:
-    # Claude Code's records have the same outer fields, so this must be the surer fit.
-    return Fit.LAYOUT + 1 if listed(record, is_event) else Fit.NONE
+def fit(record: Any) -> Fit:
+    return layout_if(listed(record, is_event))
 
 
 def split(records: Placed, file: LogFile) -> Placed:
@@ -46,21 +47,19 @@ def split(records: Placed, file: LogFile) -> Placed:
 
 def read(record: tuple[Any, list[Record]], file: LogFile) -> dict[str, Any]:
     agent, lines = record
-    history, live = History(file.notes), _last_branch(lines)
+    tracker, live = ContextTracker(file.notes), _last_branch(lines)
     for number, line in enumerate(lines, 1):
         with at(place := f"record {number}"):
             if line.get("uuid") in live or "uuid" not in line:
-                _add_record(history, line, place)
+                _add_record(tracker, line, place)
             else:
                 file.notes[ABANDONED_NOTE] += 1
     session = next((line["sessionId"] for line in reversed(lines) if "sessionId" in line), None)
     # A fork repeats its source's calls, so the two must stay in one fold.
     sources = (line["forkedFrom"]["sessionId"] for line in lines if line.get("forkedFrom"))
     return {
-        "id": agent or session,
-        "task_id": next(sources, session),
-        "messages": history.messages(),
-        "meta": as_meta(parent=session if agent else None),
+        **session_fields(agent or session, session if agent else None, next(sources, None)),
+        "messages": tracker.messages(),
     }
 
 
@@ -76,21 +75,17 @@ def _last_branch(lines: list[Record]) -> set[Any]:
         previous = line["uuid"]
         if "message" in line or line.get("subtype") == "rewind" or parents[previous] == leaf:
             leaf = previous
-    live = set()
-    while leaf is not None:
-        live.add(leaf)
-        leaf = parents[leaf]
-    return live
+    return set(path_to(leaf, parents))
 
 
-def _add_record(history: History, line: Record, place: str) -> None:
+def _add_record(tracker: ContextTracker, line: Record, place: str) -> None:
     kind, subtype, payload = line["type"], line.get("subtype"), line.get("systemPayload") or {}
-    notes, events = history.notes, []
+    notes, events = tracker.notes, []
     if subtype == "chat_compression" and payload.get("compressedHistory"):
-        _compress(history, [_copy(content, place) for content in payload["compressedHistory"]])
+        _compress(tracker, [_copy(content, place) for content in payload["compressedHistory"]])
     elif subtype == "agent_bootstrap":
         for content in payload.get("history") or []:
-            history.add(_copy(content, place))
+            tracker.add(_copy(content, place))
     elif subtype == "agent_launch_prompt":
         events = [Event("user", payload["displayText"], author="agent")]
     elif kind == "system" or subtype in _NOT_SENT:
@@ -107,7 +102,7 @@ def _add_record(history: History, line: Record, place: str) -> None:
         parts = (line.get("message") or {}).get("parts") or []
         skip_unknown("record", kind, {k: v for part in parts for k, v in part.items()}, notes)
     if events:
-        history.add(Entry(None, events, place))
+        tracker.add(Entry(None, events, place))
 
 
 def _author(line: Record, payload: Record) -> Author:
@@ -132,9 +127,9 @@ def _copy(content: Record, place: str) -> Entry:
     return Entry(None, user_events(content.get("parts"), Counter()), place)
 
 
-def _compress(history: History, copies: list[Entry]) -> None:
-    had = set(history.context)
-    context = history.with_originals(copies)
+def _compress(tracker: ContextTracker, copies: list[Entry]) -> None:
+    had = set(tracker.context)
+    context = tracker.with_originals(copies)
     told = [e for e in context if e not in had and all(event.kind == "user" for event in e.events)]
     # Only the standing context can come before the summary.
     summary = next(filter(_is_summary, told), None)
@@ -145,8 +140,8 @@ def _compress(history: History, copies: list[Entry]) -> None:
             for event in entry.events
         ]
     if summary:
-        context = without_reply(context, summary, had, history.notes)
-    history.restart(context, summary)
+        context = without_reply(context, summary, had, tracker.notes)
+    tracker.restart(context, summary)
 
 
 def _is_summary(entry: Entry) -> bool:

@@ -30,7 +30,7 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
         prose, *calls = text.split("<functioncall>") if label == "ASSISTANT" else [text]
         transcript.say(label.lower(), prose.strip())
         for call in calls:
-            if not (found := _CALL.fullmatch(call)):
+            if not (parts := _CALL.fullmatch(call)):
                 raise ValueError(f"the call {call.strip()[:40]!r} names no tool")
-            transcript.call(found[1], (found[2] or "").replace("\\'", "'"))
+            transcript.call(parts[1], (parts[2] or "").replace("\\'", "'"))
     return {"messages": transcript.messages()}

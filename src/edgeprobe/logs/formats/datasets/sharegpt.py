@@ -61,7 +61,7 @@ def _add_turn(transcript: Transcript, turn: dict[str, Any]) -> None:
         for name, arguments in calls:
             transcript.call(name, arguments)
     elif role == "assistant" or role in _CALL_ROLES:
-        thought = found[0] if (found := _THOUGHT.match(text)) else ""
+        thought = opening[0] if (opening := _THOUGHT.match(text)) else ""
         prose, bodies = split_calls(text[len(thought) :])
         if role in _CALL_ROLES:
             prose, bodies = (prose, bodies) if bodies else ("", [prose])
@@ -109,13 +109,13 @@ def _parse(body: str) -> Any:
 
 
 def _calls(body: str) -> Iterator[Any]:
-    if found := _XML_CALL.match(body):
-        yield {"name": found[1], "arguments": dict(_XML_PARAMETER.findall(body))}
+    if name := _XML_CALL.match(body):
+        yield {"name": name[1], "arguments": dict(_XML_PARAMETER.findall(body))}
     elif isinstance(parsed := _parse(body), dict | list):
         for call in parsed if isinstance(parsed, list) else [parsed]:
             yield {"arguments": call["parameters"], **call} if "parameters" in call else call
-    elif found := _NAME.search(body):
-        yield {"name": found[1], "arguments": body.strip()}
+    elif name := _NAME.search(body):
+        yield {"name": name[1], "arguments": body.strip()}
     else:
         raise ValueError(f"the call {body.strip()[:40]!r} names no tool")
 

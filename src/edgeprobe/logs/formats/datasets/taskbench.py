@@ -40,8 +40,8 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
         references and references != links
     )
 
-    def renumber(found: re.Match[str]) -> str:
-        return f"<node-{place.get(int(found[1]), found[1])}>"
+    def renumber(reference: re.Match[str]) -> str:
+        return f"<node-{place.get(int(reference[1]), reference[1])}>"
 
     transcript = Transcript(file.notes)
     transcript.say("user", record["user_request" if "user_request" in record else "instruction"])

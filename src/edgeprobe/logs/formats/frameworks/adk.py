@@ -5,9 +5,9 @@ from typing import Any
 
 from edgeprobe.logs.checks import at
 from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE
+from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.events import Event, listed
 from edgeprobe.logs.formats.apis.gemini import content_events
-from edgeprobe.logs.history import Entry, History
 from edgeprobe.logs.json_text import either_case
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, layout_if
 from edgeprobe.logs.trajectory import Author
@@ -46,22 +46,22 @@ def split(records: Placed, file: LogFile) -> Placed:
 
 def read(record: tuple[Any, str, list[Any]], file: LogFile) -> dict[str, Any]:
     session, branch, events = record
-    history = History(file.notes)
+    tracker = ContextTracker(file.notes)
     # The times that each entry covers: an event's own, or the range that a summary stands for.
     times: dict[Entry, tuple[float, float]] = {}
     for number, event in enumerate(events, 1):
         with at(place := f"event {number}"):
             if compaction := (event.get("actions") or {}).get("compaction"):
-                _compact(history, compaction, times)
+                _compact(tracker, compaction, times)
             elif said := _events(event, file.notes):
-                history.add(entry := Entry(None, said, place))
+                tracker.add(entry := Entry(None, said, place))
                 times[entry] = (event.get("timestamp") or 0,) * 2
             else:
                 file.notes[BOOKKEEPING_NOTE] += 1
     return {
         "id": f"{session}/{branch}" if session and branch else session,
         "task_id": session,
-        "messages": history.messages(),
+        "messages": tracker.messages(),
     }
 
 
@@ -87,19 +87,19 @@ def _not_rewound(events: list[Any]) -> list[Any]:
 
 
 def _compact(
-    history: History, compaction: dict[str, Any], times: dict[Entry, tuple[float, float]]
+    tracker: ContextTracker, compaction: dict[str, Any], times: dict[Entry, tuple[float, float]]
 ) -> None:
     """Put a summary in place of the events, and the earlier summaries, within its range."""
     start, end = (either_case(compaction, key) for key in ("startTimestamp", "endTimestamp"))
     content = either_case(compaction, "compactedContent")
     if None in (start, end, content):
-        history.notes[BOOKKEEPING_NOTE] += 1
+        tracker.notes[BOOKKEEPING_NOTE] += 1
         return
-    texts = [e for e in content_events(content, history.notes) if e.kind in ("user", "assistant")]
+    texts = [e for e in content_events(content, tracker.notes) if e.kind in ("user", "assistant")]
     times[summary := Entry(None, texts)] = start, end
-    before = [e for e in history.context if times[e][0] < start and times[e][1] <= end]
-    after = [e for e in history.context if times[e][1] > end]
-    history.restart([*before, summary, *after], summary)
+    before = [e for e in tracker.context if times[e][0] < start and times[e][1] <= end]
+    after = [e for e in tracker.context if times[e][1] > end]
+    tracker.restart([*before, summary, *after], summary)
 
 
 def _events(event: dict[str, Any], notes: Counter[str]) -> list[Event]:

@@ -49,12 +49,12 @@ def split(records: Placed, file: LogFile) -> Placed:
     for place, record in records:
         with at(place):
             spans += [_span(seen, file) for seen in record.get("observations") or [record]]
-    if not (found := list(conversations(spans))):
+    if not (stitched := list(conversations(spans))):
         raise UnsupportedRecord(
             f"none of its {len(spans)} observations is a TOOL, or a GENERATION whose input "
             "is a list of messages. Turn on the tracing of tools, or of the model's messages"
         )
-    return [(f"observation {one.span}", one) for one in found]
+    return [(f"observation {one.span}", one) for one in stitched]
 
 
 def _span(seen: dict[str, Any], file: LogFile) -> Span:

@@ -4,12 +4,13 @@ import json
 from collections import Counter
 from typing import Any
 
-from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, count_unknown, skip_unknown
+from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, count_unknown, unknown_call
 from edgeprobe.logs.events import listed
 from edgeprobe.logs.formats.coding_agents.claude_code.attachments import reached_model
 from edgeprobe.logs.formats.coding_agents.claude_code.branch import Entry, is_message, last_branch
 from edgeprobe.logs.formats.coding_agents.claude_code.conversation import Conversation
-from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys, layout_if
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, Placed, has_keys, layout_if
 
 LOOKS_FOR = 'assistant records with "tool_use" blocks'
 
@@ -28,7 +29,8 @@ _BOOKKEEPING = (
 
 def is_event(entry: Entry) -> bool:
     has_session = "sessionId" in entry or "parentUuid" in entry or "session_id" in entry
-    return has_session and is_message(entry)
+    # Qwen Code's records have the same outer fields, around Gemini's "parts".
+    return has_session and is_message(entry) and "parts" not in entry["message"]
 
 
 def fit(record: Any) -> Fit:
@@ -74,13 +76,8 @@ def read(record: tuple[Any, list[Entry]], file: LogFile) -> dict[str, Any]:
     first_session = next((fork["sessionId"] for fork in forks), sessions[0] or session)
     conversation = Conversation(entries, "agent" if agent else "user", file.notes)
     return {
-        "id": agent or session,
-        "task_id": first_session,
+        **session_fields(agent or session, session if agent else None, first_session),
         "messages": conversation.read(kept),
-        "meta": as_meta(
-            parent=session if agent else None,
-            forked_from=first_session if first_session != session else None,
-        ),
     }
 
 
@@ -98,8 +95,8 @@ def _is_shown(entry: Entry) -> bool:
 def _skip(entry: Entry, notes: Counter[str]) -> None:
     kind = entry.get("type")
     if not is_message(entry) and "tool_use" in json.dumps(entry.get("message")):
-        skip_unknown("record", kind, {"tool_use": True}, notes)
-    elif kind in _BOOKKEEPING:
+        raise unknown_call("record", kind)
+    if kind in _BOOKKEEPING:
         notes[BOOKKEEPING_NOTE] += 1
     else:
         count_unknown("record", kind, notes)

@@ -11,7 +11,7 @@ def is_message(entry: Entry) -> bool:
     return entry.get("type") in ("user", "assistant") and isinstance(entry.get("message"), dict)
 
 
-def blocks_of(entry: Entry, kind: str) -> list[dict[str, Any]]:
+def typed_blocks(entry: Entry, kind: str) -> list[dict[str, Any]]:
     content = entry["message"].get("content") if is_message(entry) else None
     blocks = content if isinstance(content, list) else []
     return [block for block in blocks if isinstance(block, dict) and block.get("type") == kind]
@@ -46,14 +46,14 @@ def last_branch(entries: list[Entry]) -> list[Entry]:
     # Parallel calls fork the tree too: their blocks share a response id, and their results follow.
     responses = {_response(unique[key]) for key in path}
     kept = {key for key, entry in unique.items() if _response(entry) in responses}
-    calls = {block.get("id") for key in kept for block in blocks_of(unique[key], "tool_use")}
+    calls = {block.get("id") for key in kept for block in typed_blocks(unique[key], "tool_use")}
     # Attachments also hang from those side branches, and from the last message.
     twigs = (kept - path) | {leaf}
     for key, entry in unique.items():
         if key in kept:
             continue
         if is_message(entry):
-            belongs = any(b.get("tool_use_id") in calls for b in blocks_of(entry, "tool_result"))
+            belongs = any(b.get("tool_use_id") in calls for b in typed_blocks(entry, "tool_result"))
         else:
             hooked_call = (entry.get("attachment") or {}).get("toolUseID")
             belongs = parents[key] in twigs or (hooked_call is not None and hooked_call in calls)
@@ -108,15 +108,15 @@ def _by_response(entries: list[Entry]) -> list[Entry]:
     response_of = {
         block.get("id"): _response(entry)
         for entry in reversed(entries)
-        for block in blocks_of(entry, "tool_use")
+        for block in typed_blocks(entry, "tool_use")
     }
     latest = None
     for entry in entries:
         group = _response(entry)
         if entry.get("type") == "assistant":
             latest = group
-            response_of |= {block.get("id"): group for block in blocks_of(entry, "tool_use")}
-        elif results := blocks_of(entry, "tool_result"):
+            response_of |= {block.get("id"): group for block in typed_blocks(entry, "tool_use")}
+        elif results := typed_blocks(entry, "tool_result"):
             caller = response_of.get(results[0].get("tool_use_id"), group)
             is_late = caller != latest and any(map(_is_reply, groups.get(caller, [])))
             group = group if is_late else caller

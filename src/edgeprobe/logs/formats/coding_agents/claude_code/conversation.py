@@ -13,11 +13,11 @@ from edgeprobe.logs.formats.coding_agents.claude_code.attachments import read_at
 from edgeprobe.logs.formats.coding_agents.claude_code.authors import sender_of, split_by_author
 from edgeprobe.logs.formats.coding_agents.claude_code.branch import (
     Entry,
-    blocks_of,
     is_boundary,
     is_message,
     key_of,
     preserved,
+    typed_blocks,
 )
 from edgeprobe.logs.protocol import has_keys
 from edgeprobe.logs.trajectory import Author, Message
@@ -50,7 +50,7 @@ class Conversation:
                     continue
                 start = self._transcript.position()
                 self._add(entry)
-                if not any(blocks_of(e, "tool_result") for e in branch[index + 1 : index + 2]):
+                if not any(typed_blocks(e, "tool_result") for e in branch[index + 1 : index + 2]):
                     self._add_typed()
                 end = self._transcript.position()
                 # A response's later blocks go on with the message of its first.
@@ -61,7 +61,7 @@ class Conversation:
     def _add(self, entry: Entry) -> None:
         kind = entry["type"]
         if kind == "assistant":
-            calls = blocks_of(entry, "tool_use")
+            calls = typed_blocks(entry, "tool_use")
             self._tool_names |= {call.get("id"): call.get("name") for call in calls}
             add_message(self._transcript, {**entry["message"], "role": kind})
         elif entry.get("isCompactSummary"):
@@ -90,7 +90,7 @@ class Conversation:
     def _without_typed(self, entry: Entry) -> Any:
         """Return a record's content, and put aside the user's words that its results report."""
         content = entry["message"]["content"]
-        for result in blocks_of(entry, "tool_result"):
+        for result in typed_blocks(entry, "tool_result"):
             tool = str(self._tool_names.get(result.get("tool_use_id")))
             details = entry.get("toolUseResult") or entry.get("tool_use_result")
             text = str(result.get("content"))

@@ -7,7 +7,7 @@ from edgeprobe.logs.events import listed
 from edgeprobe.logs.formats.apis.openai_responses import with_additional_tools
 from edgeprobe.logs.formats.coding_agents.codex import exec_events
 from edgeprobe.logs.formats.coding_agents.codex.conversation import Conversation
-from edgeprobe.logs.formats.coding_agents.codex.history import live_items, session_of, with_bases
+from edgeprobe.logs.formats.coding_agents.codex.items import live_items, session_of, with_bases
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys, layout_if
 
 LOOKS_FOR = '"response_item" records with a "function_call", or "command_execution" items'

@@ -8,7 +8,7 @@ from edgeprobe.logs.checks import at
 from edgeprobe.logs.content import ENCRYPTED_SUMMARY_NOTE, read_content
 from edgeprobe.logs.formats.apis.openai_responses import COMPACTIONS, add_item
 from edgeprobe.logs.formats.coding_agents.codex.authors import SUMMARY_OPENING
-from edgeprobe.logs.formats.coding_agents.codex.history import Item
+from edgeprobe.logs.formats.coding_agents.codex.items import Item
 from edgeprobe.logs.javascript import unescape_strings
 from edgeprobe.logs.json_text import parse_embedded
 from edgeprobe.logs.protocol import has_keys

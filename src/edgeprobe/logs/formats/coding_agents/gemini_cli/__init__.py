@@ -5,7 +5,8 @@ from typing import Any
 from edgeprobe.logs.checks import at
 from edgeprobe.logs.events import listed
 from edgeprobe.logs.formats.coding_agents.gemini_cli.replay import Replay
-from edgeprobe.logs.protocol import Fit, LogFile, as_meta, has_keys, layout_if
+from edgeprobe.logs.lineage import session_fields
+from edgeprobe.logs.protocol import Fit, LogFile, has_keys, layout_if
 
 LOOKS_FOR = 'messages of type "gemini" with "toolCalls"'
 
@@ -33,9 +34,4 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
                 replay.add_line(line, place)
     # A subagent's file lies in a folder that is named after its parent's session.
     parent = file.path.parent.name if replay.is_subagent() else None
-    return {
-        "id": replay.session["sessionId"],
-        "task_id": parent or replay.session["sessionId"],
-        "messages": replay.messages(),
-        "meta": as_meta(parent=parent),
-    }
+    return {**session_fields(replay.session["sessionId"], parent), "messages": replay.messages()}

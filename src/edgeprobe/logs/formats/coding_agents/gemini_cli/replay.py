@@ -9,8 +9,8 @@ from typing import Any
 
 from edgeprobe.logs.checks import at
 from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, skip_unknown
+from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.formats.coding_agents.gemini_cli.messages import Logged, message_events
-from edgeprobe.logs.history import Entry, History
 from edgeprobe.logs.trajectory import Message
 
 Record = dict[str, Any]
@@ -21,10 +21,10 @@ class Replay:
     def __init__(self, notes: Counter[str]) -> None:
         self.session: Record = {}
         self._notes = notes
-        self._history = History(notes)
+        self._tracker = ContextTracker(notes)
         # The messages by id, as Gemini CLI would load them.
         self._listed: dict[Any, Record] = {}
-        # The places of those that the history lacks. A later line may still replace them.
+        # The places of those that the tracker lacks. A later line may still replace them.
         self._waiting: dict[Any, str] = {}
         self._counted: set[Any] = set()
 
@@ -51,7 +51,7 @@ class Replay:
 
     def messages(self) -> tuple[Message, ...]:
         self._settle(list(self._waiting))
-        return self._history.messages()
+        return self._tracker.messages()
 
     def _rewind(self, first_undone: Any, place: str) -> None:
         ids = list(self._listed)
@@ -80,29 +80,29 @@ class Replay:
         listed = {message["id"]: message for message in messages}
         self._settle(self._written_before(listed))
         self._listed, self._waiting = listed, {}
-        history = self._history
+        tracker = self._tracker
         logged = Logged([])
-        context = history.with_originals([self._entry(m, place, logged) for m in messages])
-        had, has = set(history.context), set(context)
+        context = tracker.with_originals([self._entry(m, place, logged) for m in messages])
+        had, has = set(tracker.context), set(context)
         new = [entry for entry in context if entry not in had]
         # The standing context comes and goes when a session is resumed.
-        turns = [e for e in history.context if _is_turn(e) or (e in history.summaries and e.events)]
+        turns = [e for e in tracker.context if _is_turn(e) or (e in tracker.summaries and e.events)]
         lost = [entry for entry in turns if entry not in has]
         summary = _summary_among(new) if lost else None
         if summary:
-            history.restart(without_reply(context, summary, had, self._notes), summary)
+            tracker.restart(without_reply(context, summary, had, self._notes), summary)
         elif lost and not self._is_undone(lost, turns, new, is_rewind):
-            history.restart(context)
+            tracker.restart(context)
         else:
-            history.undo(lost)
+            tracker.undo(lost)
             for entry in new:
-                history.add(entry)
+                tracker.add(entry)
 
     def _is_undone(
         self, lost: list[Entry], turns: list[Entry], new: list[Entry], is_rewind: bool
     ) -> bool:
         """Say whether the last turns were taken back, as a rewind or a cancelled prompt does."""
-        if any(entry in self._history.summaries for entry in lost):
+        if any(entry in self._tracker.summaries for entry in lost):
             return False
         has_calls = any(event.kind == "call" for entry in lost for event in entry.events)
         is_cleared = lost == turns and has_calls
@@ -129,9 +129,9 @@ class Replay:
         return ids[:end]
 
     def _settle(self, ids: list[Any]) -> None:
-        """Put waiting messages into the history, with one copy of each call and result."""
-        by_id = {entry.id: entry for entry in self._history.context}
-        logged = Logged([event for entry in self._history.context for event in entry.events])
+        """Put waiting messages into the tracker, with one copy of each call and result."""
+        by_id = {entry.id: entry for entry in self._tracker.context}
+        logged = Logged([event for entry in self._tracker.context for event in entry.events])
         for name in ids:
             place = self._waiting.pop(name)
             with at(place):
@@ -141,7 +141,7 @@ class Replay:
                     if event.kind in ("call", "result"):
                         by_id[name].take(event)
             elif entry.events:
-                self._history.add(entry)
+                self._tracker.add(entry)
 
     def _entry(self, message: Record, place: str, logged: Logged) -> Entry:
         notes = Counter[str]() if message["id"] in self._counted else self._notes

@@ -3,9 +3,9 @@
 from typing import Any
 
 from edgeprobe.logs.checks import at
+from edgeprobe.logs.context_tracker import ContextTracker
 from edgeprobe.logs.events import listed
 from edgeprobe.logs.formats.coding_agents.openhands import sdk, version0
-from edgeprobe.logs.history import History
 from edgeprobe.logs.protocol import Fit, LogFile, has_keys, layout_if
 from edgeprobe.logs.tools import tool_schemas
 
@@ -23,7 +23,7 @@ def fit(record: Any) -> Fit:
 
 def read(record: Any, file: LogFile) -> dict[str, Any]:
     events = listed(record, is_event, "history", "trajectory", "events")
-    history = History(file.notes)
+    tracker = ContextTracker(file.notes)
     placed = [(f"event {number}", event) for number, event in enumerate(events, 1)]
     if any("kind" in event for event in events):
         placed = sdk.live_branch(placed, _stored_leaf(record, file), file.notes)
@@ -32,11 +32,11 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
     turns: dict[Any, list[tuple[str, Any]]] = {}
     for place, event in placed:
         turns.setdefault(_response(event) or id(event), []).append((place, event))
-    stream = version0.Stream(history)
+    stream = version0.Stream(tracker)
     for place, event in (pair for turn in turns.values() for pair in turn):
         with at(place):
             if "kind" in event:
-                sdk.add_event(history, event, place)
+                sdk.add_event(tracker, event, place)
             else:
                 stream.add_event(event, place)
     task = record.get("instance_id") if isinstance(record, dict) else None
@@ -44,7 +44,7 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
     return {
         "id": task,
         "task_id": task,
-        "messages": history.messages(),
+        "messages": tracker.messages(),
         "tools": tool_schemas(next(offered, {}).get("tools")),
     }
 

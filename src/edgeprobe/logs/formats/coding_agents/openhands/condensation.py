@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.events import Event
-from edgeprobe.logs.history import Entry, History
 
 
-def condense(history: History, kept: list[Entry], fields: dict[str, Any], summary_id: str) -> None:
+def condense(
+    tracker: ContextTracker, kept: list[Entry], fields: dict[str, Any], summary_id: str
+) -> None:
     # The offset does not count the mark that an earlier condensation with no summary left.
-    kept = [entry for entry in kept if entry.events or entry not in history.summaries]
+    kept = [entry for entry in kept if entry.events or entry not in tracker.summaries]
     summary = None
     if text := fields.get("summary"):
         summary = Entry(summary_id, [Event("user", text)])
         offset = fields.get("summary_offset")
         kept.insert(len(kept) if offset is None else offset, summary)
-    history.restart(kept, summary)
+    tracker.restart(kept, summary)

@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from edgeprobe.logs.branches import Link, parent_places, path_to
 from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, read_content, skip_unknown
+from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.events import Event
 from edgeprobe.logs.formats.coding_agents.openhands.condensation import condense
-from edgeprobe.logs.history import Entry, History
 from edgeprobe.logs.protocol import Placed, has_keys
 from edgeprobe.logs.trajectory import Author
 
 Record = dict[str, Any]
+_ROOT = "__root__"
 # These may be written after the last event of the tree, and say nothing of which branch is live.
 _OUTSIDE_THE_TREE = ("ConversationStateUpdateEvent", "ConversationErrorEvent")
 _BOOKKEEPING = (
@@ -25,20 +27,11 @@ _NO_REASON = "User rejected the action"
 
 def live_branch(events: Placed, leaf_id: Any, notes: Counter[str]) -> Placed:
     """Return the events that lead to the leaf, which by default is the last."""
-    number_of: dict[Any, int] = {}
-    parents, leaf = [], -1
-    for number, (_, event) in enumerate(events):
-        parent = event.get("parent_id")
-        parents.append(-1 if parent == "__root__" else number_of.get(parent, number - 1))
-        if event.get("id") is not None:
-            number_of[event["id"]] = number
-        if event.get("kind") not in _OUTSIDE_THE_TREE:
-            leaf = number
-    live = {n for n, (_, event) in enumerate(events) if event.get("kind") in _OUTSIDE_THE_TREE}
-    number = number_of.get(leaf_id, leaf)
-    while number >= 0:
-        live.add(number)
-        number = parents[number]
+    links = [Link(e.get("id"), e.get("parent_id"), e.get("parent_id") == _ROOT) for _, e in events]
+    outside = {n for n, (_, event) in enumerate(events) if event.get("kind") in _OUTSIDE_THE_TREE}
+    named = [n for n, link in enumerate(links) if leaf_id is not None and link.id == leaf_id]
+    leaf = max(named or set(range(len(events))) - outside, default=None)
+    live = outside.union(path_to(leaf, parent_places(links)))
     notes[ABANDONED_NOTE] += len(events) - len(live)
     return [events[number] for number in sorted(live)]
 
@@ -69,13 +62,13 @@ def _has_ended(call: Record) -> bool:
     return "raw_output" in call or "content" in call
 
 
-def add_event(history: History, event: Record, place: str) -> None:
+def add_event(tracker: ContextTracker, event: Record, place: str) -> None:
     if event["kind"] == "Condensation":
         forgotten = set(event.get("forgotten_event_ids") or [])
-        kept = [entry for entry in history.context if entry.id not in forgotten]
-        condense(history, kept, event, f"{event.get('id')}-summary")
-    elif events := list(_events(event, history.notes)):
-        history.add(Entry(event.get("id"), events, place))
+        kept = [entry for entry in tracker.context if entry.id not in forgotten]
+        condense(tracker, kept, event, f"{event.get('id')}-summary")
+    elif events := list(_events(event, tracker.notes)):
+        tracker.add(Entry(event.get("id"), events, place))
 
 
 def _events(event: Record, notes: Counter[str]) -> Iterator[Event]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from edgeprobe.logs.content import BOOKKEEPING_NOTE, MEDIA_NOTE, skip_unknown
+from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.events import Event
 from edgeprobe.logs.formats.coding_agents.openhands.condensation import condense
-from edgeprobe.logs.history import Entry, History
 from edgeprobe.logs.trajectory import Author
 
 Record = dict[str, Any]
@@ -33,8 +33,8 @@ _RECALLED = (
 
 
 class Stream:
-    def __init__(self, history: History) -> None:
-        self._history, self._notes = history, history.notes
+    def __init__(self, tracker: ContextTracker) -> None:
+        self._tracker, self._notes = tracker, tracker.notes
         # The call that each action made, by the action's id.
         self._calls: dict[Any, Any] = {}
         self._delegated_task: str | None = None
@@ -50,7 +50,7 @@ class Stream:
         elif not events:
             skip_unknown("event", kind, {}, self._notes)
         if events or kind not in _NOT_IN_VIEW:
-            self._history.add(Entry(event.get("id"), events, place))
+            self._tracker.add(Entry(event.get("id"), events, place))
 
     def _condense(self, fields: Record) -> None:
         forgotten = fields.get("forgotten_event_ids") or ()
@@ -59,10 +59,10 @@ class Stream:
         # A new summary replaces the one before it.
         kept = [
             entry
-            for entry in self._history.context
+            for entry in self._tracker.context
             if (not fields.get("summary") if entry.id == "summary" else entry.id not in forgotten)
         ]
-        condense(self._history, kept, fields, "summary")
+        condense(self._tracker, kept, fields, "summary")
 
     def _action(self, event: Record) -> Iterator[Event]:
         action, fields = event["action"], event.get("args") or {}

@@ -32,7 +32,7 @@ class Entry:
         self.events.insert(kinds.index("result") if is_late_call else len(kinds), event)
 
 
-class History:
+class ContextTracker:
     def __init__(self, notes: Counter[str]) -> None:
         self.notes = notes
         # What the agent has now, in its order.
