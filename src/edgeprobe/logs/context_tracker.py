@@ -24,6 +24,7 @@ class Entry:
     id: Any
     events: list[Event] = field(default_factory=list)
     place: str = "a summary"
+    time: str | None = None
 
     def take(self, event: Event) -> None:
         """Add a call that is parallel to this entry's others, or a result."""
@@ -93,6 +94,7 @@ class ContextTracker:
         transcript = Transcript(self.notes)
         places: dict[Entry, list[int]] = defaultdict(list)
         for entry in self._entries:
+            transcript.time = entry.time
             with at(entry.place):
                 if entry in self.summaries:
                     # Two entries of the assistant's may share a message.

@@ -10,6 +10,7 @@ from typing import Any, Self
 from edgeprobe.logs.checks import at, check_calls, check_nesting
 from edgeprobe.logs.content import COMPACTION_NOTE, is_attached, is_summary, read_content
 from edgeprobe.logs.json_text import parse_embedded
+from edgeprobe.logs.times import time_of
 from edgeprobe.logs.trajectory import Author, Call, Message
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
@@ -35,6 +36,9 @@ class Transcript:
 
     def __init__(self, notes: Counter[str]) -> None:
         self.notes = notes
+        # The time of the record that is being read, which `add_all` sets. A turn with calls
+        # gets that of its first call.
+        self.time: str | None = None
         self._turns: list[dict[str, Any]] = []
         self._unanswered: list[_OpenCall] = []
         self._calls = 0
@@ -50,6 +54,7 @@ class Transcript:
             with at(f"{unit} {number}"):
                 if not isinstance(item, dict):
                     raise ValueError("expected an object")
+                self.time = time_of(item)
                 add(self, item)
         return self
 
@@ -124,7 +129,9 @@ class Transcript:
         check_calls(self._calls + 1)
         if not self._is_assistant_turn():
             self.say("assistant", "")
-        self._turns[-1]["calls"].append(Call(name=name, arguments=self._arguments(arguments)))
+        turn = self._turns[-1]
+        turn["calls"].append(Call(name=name, arguments=self._arguments(arguments)))
+        turn["time"] = turn.get("time") or self.time
         self._unanswered.append(_OpenCall(self._calls, len(self._turns) - 1, _id(call_id), name))
         self._calls += 1
 

@@ -13,6 +13,7 @@ from edgeprobe.logs.formats.coding_agents.gemini_cli.replay import without_reply
 from edgeprobe.logs.formats.coding_agents.gemini_cli.turns import user_events
 from edgeprobe.logs.lineage import session_fields
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, has_keys, layout_if
+from edgeprobe.logs.times import time_of
 from edgeprobe.logs.trajectory import Author
 from edgeprobe.utils.text import shorten
 
@@ -102,7 +103,7 @@ def _add_record(tracker: ContextTracker, line: Record, place: str) -> None:
         parts = (line.get("message") or {}).get("parts") or []
         skip_unknown("record", kind, {k: v for part in parts for k, v in part.items()}, notes)
     if events:
-        tracker.add(Entry(None, events, place))
+        tracker.add(Entry(None, events, place, time_of(line)))
 
 
 def _author(line: Record, payload: Record) -> Author:

@@ -10,6 +10,7 @@ from edgeprobe.logs.events import Event, listed
 from edgeprobe.logs.formats.apis.gemini import content_events
 from edgeprobe.logs.json_text import either_case
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, layout_if
+from edgeprobe.logs.times import time_of
 from edgeprobe.logs.trajectory import Author
 
 LOOKS_FOR = 'events whose content has a "functionCall"'
@@ -54,7 +55,7 @@ def read(record: tuple[Any, str, list[Any]], file: LogFile) -> dict[str, Any]:
             if compaction := (event.get("actions") or {}).get("compaction"):
                 _compact(tracker, compaction, times)
             elif said := _events(event, file.notes):
-                tracker.add(entry := Entry(None, said, place))
+                tracker.add(entry := Entry(None, said, place, time_of(event)))
                 times[entry] = (event.get("timestamp") or 0,) * 2
             else:
                 file.notes[BOOKKEEPING_NOTE] += 1

@@ -20,6 +20,9 @@ def fit(record: Any) -> Fit:
 
 def read(record: Any, file: LogFile) -> dict[str, Any]:
     stored = sorted(listed(record, is_event, "messages"), key=lambda entry: entry["message_id"])
+    return {"messages": Transcript(file.notes).add_all(stored, _add_stored).messages()}
+
+
+def _add_stored(transcript: Transcript, entry: dict[str, Any]) -> None:
     # After a guardrail's redaction, the model sees the redacted message.
-    messages = [entry.get("redact_message") or entry["message"] for entry in stored]
-    return {"messages": Transcript(file.notes).add_all(messages, add_message).messages()}
+    add_message(transcript, entry.get("redact_message") or entry["message"])

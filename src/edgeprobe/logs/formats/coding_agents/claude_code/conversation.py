@@ -20,6 +20,7 @@ from edgeprobe.logs.formats.coding_agents.claude_code.branch import (
     typed_blocks,
 )
 from edgeprobe.logs.protocol import has_keys
+from edgeprobe.logs.times import time_of
 from edgeprobe.logs.trajectory import Author, Message
 from edgeprobe.logs.transcript import Transcript
 
@@ -61,6 +62,7 @@ class Conversation:
     def _add(self, entry: Entry) -> None:
         kind = entry["type"]
         if kind == "assistant":
+            self._transcript.time = time_of(entry)
             calls = typed_blocks(entry, "tool_use")
             self._tool_names |= {call.get("id"): call.get("name") for call in calls}
             add_message(self._transcript, {**entry["message"], "role": kind})

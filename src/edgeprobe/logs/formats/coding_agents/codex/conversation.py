@@ -46,6 +46,7 @@ class Conversation:
         """Add an item, and return the place of the message that holds it, if one does."""
         start = self._transcript.position()
         if not item.author:
+            self._transcript.time = item.time
             add_item(self._transcript, self._unescaped(item.fields))
         elif item.fields["content"]:
             self._transcript.say("user", item.fields["content"], author=item.author)

@@ -17,6 +17,7 @@ from edgeprobe.logs.envelope import is_item
 from edgeprobe.logs.formats.coding_agents.codex import authors
 from edgeprobe.logs.json_text import parse_embedded
 from edgeprobe.logs.protocol import LogFile, has_keys
+from edgeprobe.logs.times import time_of
 from edgeprobe.logs.trajectory import Author
 
 Entry = dict[str, Any]
@@ -41,6 +42,7 @@ class Item(NamedTuple):
     starts_turn: bool = False
     # For a compaction, the history that takes the place of the old one.
     replacement: "list[Item] | None" = None
+    time: str | None = None
 
 
 def session_of(entries: list[Entry]) -> Entry:
@@ -101,7 +103,8 @@ def live_items(files: list[list[Entry]], notes: Counter[str]) -> list[Item]:
             place = f"record {number}" + ("" if entries is files[-1] else " of an earlier file")
             with at(place):
                 is_task = is_subagent and int(entry.get("ordinal", own_start)) >= own_start
-                reader = _ItemReader(place, "agent" if is_task else "user", prompts, notes)
+                prompter: Author = "agent" if is_task else "user"
+                reader = _ItemReader(place, time_of(entry), prompter, prompts, notes)
                 _add_record(items, entry, reader)
     return items
 
@@ -119,6 +122,7 @@ def _submitted(entry: Entry) -> list[str]:
 
 class _ItemReader(NamedTuple):
     place: str
+    time: str | None
     # Who writes this record's prompts: the user, or the agent that started this one.
     prompter: Author
     prompts: Collection[str]
@@ -132,7 +136,8 @@ class _ItemReader(NamedTuple):
             message = parse_embedded(read_content(fields["content"], Counter())[0])
             if has_keys(message, "author", "recipient", "content", "trigger_turn"):
                 fields = {**message, "type": "agent_message"}
-        return [Item(self.place, fields, starts_turn=fields.get("type") == "agent_message")]
+        starts_turn = fields.get("type") == "agent_message"
+        return [Item(self.place, fields, starts_turn=starts_turn, time=self.time)]
 
     def _read_user_message(self, message: Entry) -> list[Item]:
         content = message["content"]
@@ -167,8 +172,8 @@ def _add_record(items: list[Item], entry: Entry, reader: _ItemReader) -> None:
         items += reader.read({**entry["payload"], "type": "agent_message"})
     elif kind == "compacted":
         history = entry["payload"].get("replacement_history")
-        # Its pictures were counted where they first stood.
-        quiet = reader._replace(notes=Counter())
+        # Its items are older than this record, and their pictures were counted before.
+        quiet = reader._replace(time=None, notes=Counter())
         replacement = None if history is None else [i for old in history for i in quiet.read(old)]
         fields = {"type": kind, "message": entry["payload"].get("message") or ""}
         items.append(Item(reader.place, fields, replacement=replacement))

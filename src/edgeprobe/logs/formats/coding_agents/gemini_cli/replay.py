@@ -11,6 +11,7 @@ from edgeprobe.logs.checks import at
 from edgeprobe.logs.content import ABANDONED_NOTE, BOOKKEEPING_NOTE, skip_unknown
 from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.formats.coding_agents.gemini_cli.messages import Logged, message_events
+from edgeprobe.logs.times import time_of
 from edgeprobe.logs.trajectory import Message
 
 Record = dict[str, Any]
@@ -147,7 +148,8 @@ class Replay:
         notes = Counter[str]() if message["id"] in self._counted else self._notes
         self._counted.add(message["id"])
         events = message_events(message, notes, "agent" if self.is_subagent() else "user")
-        return Entry(message["id"], [new for e in events for new in logged.new_in(e)], place)
+        events = [new for event in events for new in logged.new_in(event)]
+        return Entry(message["id"], events, place, time_of(message))
 
 
 def without_reply(

@@ -10,6 +10,7 @@ from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.events import Event
 from edgeprobe.logs.formats.coding_agents.openhands.condensation import condense
 from edgeprobe.logs.protocol import Placed, has_keys
+from edgeprobe.logs.times import time_of
 from edgeprobe.logs.trajectory import Author
 
 Record = dict[str, Any]
@@ -48,7 +49,8 @@ def with_whole_acp_calls(events: Placed) -> Placed:
             continue
         call = calls.setdefault(event["tool_call_id"], {})
         if not call:
-            whole.append((place, {"kind": event["kind"], "acp_call": call}))
+            start = {"kind": event["kind"], "acp_call": call, "timestamp": time_of(event)}
+            whole.append((place, start))
         had_ended = _has_ended(call)
         call |= {key: value for key, value in event.items() if value is not None}
         if _has_ended(call) and not had_ended:
@@ -68,7 +70,7 @@ def add_event(tracker: ContextTracker, event: Record, place: str) -> None:
         kept = [entry for entry in tracker.context if entry.id not in forgotten]
         condense(tracker, kept, event, f"{event.get('id')}-summary")
     elif events := list(_events(event, tracker.notes)):
-        tracker.add(Entry(event.get("id"), events, place))
+        tracker.add(Entry(event.get("id"), events, place, time_of(event)))
 
 
 def _events(event: Record, notes: Counter[str]) -> Iterator[Event]:

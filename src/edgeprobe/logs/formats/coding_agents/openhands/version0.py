@@ -7,6 +7,7 @@ from edgeprobe.logs.content import BOOKKEEPING_NOTE, MEDIA_NOTE, skip_unknown
 from edgeprobe.logs.context_tracker import ContextTracker, Entry
 from edgeprobe.logs.events import Event
 from edgeprobe.logs.formats.coding_agents.openhands.condensation import condense
+from edgeprobe.logs.times import time_of
 from edgeprobe.logs.trajectory import Author
 
 Record = dict[str, Any]
@@ -50,7 +51,7 @@ class Stream:
         elif not events:
             skip_unknown("event", kind, {}, self._notes)
         if events or kind not in _NOT_IN_VIEW:
-            self._tracker.add(Entry(event.get("id"), events, place))
+            self._tracker.add(Entry(event.get("id"), events, place, time_of(event)))
 
     def _condense(self, fields: Record) -> None:
         forgotten = fields.get("forgotten_event_ids") or ()

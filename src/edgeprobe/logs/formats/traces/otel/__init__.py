@@ -9,6 +9,7 @@ from edgeprobe.logs.formats.traces.otel.conventions import NOTES, unknown_kind
 from edgeprobe.logs.formats.traces.otel.spans import Span, batches_of, is_span, spans_of
 from edgeprobe.logs.formats.traces.otel.stitching import Conversation, conversations
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys, layout_if
+from edgeprobe.logs.times import iso_time
 from edgeprobe.logs.tools import tool_schemas
 from edgeprobe.logs.transcript import Transcript
 
@@ -39,7 +40,11 @@ def read(record: Conversation, file: LogFile) -> dict[str, Any]:
     if record.fault:
         raise ValueError(record.fault)
     transcript = Transcript(file.notes)
-    add_events(transcript, record.events)
+    calls = 0
+    for event in record.events:
+        transcript.time = iso_time(record.call_times.get(calls))
+        add_events(transcript, [event])
+        calls += event.kind == "call"
     file.notes[CHOICES_NOTE] += record.other_choices
     file.notes.update(record.latest.first(NOTES) if record.latest else None)
     return {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from edgeprobe.logs.protocol import has_keys
@@ -98,9 +98,12 @@ def _otlp_value(value: Any) -> Any:
 
 
 def parse_time(raw: Any) -> float:
-    """Return a time in whatever unit the file uses. Only the order matters."""
+    """Return a time in whatever unit the file uses, counted from 1970."""
     if isinstance(raw, list):
         return int(raw[0]) * 10**9 + int(raw[1])
+    if isinstance(raw, str) and raw.isdigit():
+        return int(raw)
     if isinstance(raw, str):
-        return int(raw) if raw.isdigit() else datetime.fromisoformat(raw).timestamp()
+        moment = datetime.fromisoformat(raw)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return raw + 0 if raw else 0

@@ -29,6 +29,8 @@ class Conversation:
     # The fingerprints with which a request would go on from here, one for each choice.
     tips: set[int] = field(default_factory=set)
     other_choices: int = 0
+    # When each call was made, by its number. A call that is seen only in a history has no time.
+    call_times: dict[int, float] = field(default_factory=dict)
 
 
 def conversations(spans: list[Span]) -> list[Conversation]:
@@ -115,7 +117,8 @@ def _of_scope(
         first = next(iter(asked), tree.spans.get(agent or ""))
         events = [*(conventions.opening(first) if first else []), *_tool_events(own)]
         name = agent if agent and len(agents) > 1 else spans[0].id
-        from_tools.append(Conversation(name, _task(spans[0]), events))
+        starts = dict(enumerate(span.start for span in own))
+        from_tools.append(Conversation(name, _task(spans[0]), events, call_times=starts))
     return from_tools
 
 
@@ -181,7 +184,9 @@ def _follow(
     conversation = waiting[-1] if waiting else Conversation(span.id, _task(span))
     conversation.events, conversation.latest = events, span
     conversation.tools = conventions.offered_tools(span) or conversation.tools
-    calls = (event for event in events if event.kind == "call")
+    calls = [event for event in events if event.kind == "call"]
+    earlier = sum(event.kind == "call" for event in asked)
+    conversation.call_times |= dict.fromkeys(range(earlier, len(calls)), span.end)
     conversation.call_of_id |= {str(call.id): number for number, call in enumerate(calls)}
     conversation.other_choices += len(choices) - 1
     for tip in conversation.tips:
