@@ -97,7 +97,7 @@ def test_a_string_oracle_cannot_test_the_last_rung(tmp_path):
     corpus = rewritten(
         lambda k, g, t: ("a", {"x": f"{k:04}" if t else f"x{k:03}"}, f"{k:04}" if g else "none")
     )
-    study = study_of(tmp_path, corpus, planted(ROLES))
+    study = study_of(tmp_path, corpus, planted(ROLES), oracle="value")
     found = findings(results_of(study, noise(len(ROLES), seed=2)))["probe"]
     assert (found["rung"], found["stopped"]) == (3, "not testable")
     assert "is itself a string match" in found["sentence"]
