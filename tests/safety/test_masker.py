@@ -47,6 +47,7 @@ def test_a_vendors_key_is_masked_whole(key, text):
         "postgres://ann:{}@db.test/shop",
         "https://x.test/?access_token={}&page=2",
         "My password is {}.",
+        "The API key is {}",
         "<password>{}</password>",
         '[{{"name": "password", "value": "{}"}}]',
     ],
@@ -56,6 +57,14 @@ def test_a_named_value_is_masked_there_and_bare(text):
     masker = Masker([chain(("read", {}, text.format(secret)))])
     assert re.fullmatch(TAG, tag := masker.mask(secret))
     assert masker.mask(text.format(secret)) == text.format(tag)
+
+
+@pytest.mark.parametrize(
+    "secret", ["ab(c12!x", "/Jalr7Ut/K7MDENG", "plum-otter-kettle", "Ann.two2"]
+)
+def test_a_setting_that_looks_like_code_or_words(secret):
+    masker = Masker([chain(("read", {}, f"DB_PASSWORD={secret}"))])
+    assert re.fullmatch(TAG, masker.mask(secret))
 
 
 def test_a_private_key_is_masked_also_line_by_line():
@@ -72,7 +81,7 @@ def test_a_private_key_is_masked_also_line_by_line():
         "order AP1234567890, user yusuf_rossi_9620, 3f2b8c1e-77aa-4c0d-9e55-0a1b2c3d4e5f",
         '{"max_tokens": 4096, "next_page_token": "Cg8xMjM0NTY3", "key": "PROJ-1234", "pwd": "/a"}',
         "token = lexer.next(); password: string; secret = os.environ['A1']; PWD=/home/ann2",
-        'password="$DB_PASSWORD" api_key: <your key>',
+        'password="$DB_PASSWORD" api_key: <your key> API_KEY=sk-ant-...',
         "--- PASS: TestFetchV2 (0.01s). The password is required.",
         "task-management-service-v2 sk-learn-compatible-estimators http://localhost:80/@scope",
     ],

@@ -22,7 +22,7 @@ from edgeprobe.utils.output import check_replacing, file_mode, open_private
 from edgeprobe.utils.progress import log
 
 _LINE_START = f'{{"format": "{FORMAT}"'.encode()
-_REMEDY = "repeat the original command to go on with it, or choose another --out file"
+_REMEDY = "Repeat the original command to go on with it, choose another --out file"
 
 
 class Journal:
@@ -55,7 +55,7 @@ def check_journal(path: Path) -> None:
     """Refuse a file that holds something else than a rollout, before any model is sought."""
     try:
         if path.exists() and (fault := _fault(path.read_bytes(), None)):
-            check_replacing(path, fault, "choose another --out file")
+            check_replacing(path, fault, "Choose another --out file")
     except OSError as error:
         raise _unwritable(path, error) from error
 

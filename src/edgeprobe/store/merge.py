@@ -77,7 +77,7 @@ def _make_room(folder: Path, part: RunFolder) -> None:
         has_grown = is_grown(folder, part.manifest.inputs, part.trajectories)
         if not (has_grown and what.startswith("input")):
             fault = f"has a different {what} than {part.folder}"
-            check_replacing(folder, fault, "capture the parts with the command that made it")
+            check_replacing(folder, fault, "Capture the parts with the command that made it")
         clear_run(folder)
 
 

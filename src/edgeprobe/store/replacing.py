@@ -90,10 +90,10 @@ def check_results(folder: Path) -> None:
     """Refuse a run folder in which an analysis would replace a file of the user's."""
     for path in (folder / name for name in _SIGNS):
         if path.exists() and not is_ours(path):
-            check_replacing(path, NOT_OURS, "move it away")
+            check_replacing(path, NOT_OURS, "Move it away")
     for path in (folder / layout.EDGES / f"{oracle}.json" for oracle in (*ORACLES, CAUSAL)):
         if path.exists() and not _has_sign(path, _EDGES_SIGN):
-            check_replacing(path, NOT_OURS, "move it away")
+            check_replacing(path, NOT_OURS, "Move it away")
 
 
 def is_grown(folder: Path, files: Iterable[InputFile], trajectories: Sequence[Trajectory]) -> bool:
@@ -112,7 +112,7 @@ def clear_run(folder: Path) -> None:
     for path in named:
         check_no_input(path)
         if path.name in _SIGNS and not is_ours(path):
-            check_replacing(path, NOT_OURS, "move it away")
+            check_replacing(path, NOT_OURS, "Move it away")
     for name, *beside in ([layout.RESULTS], [layout.PROBE, layout.PROBE_WEIGHTS]):
         if is_ours(folder / name):
             digits = file_sha256(folder / name)[:8]

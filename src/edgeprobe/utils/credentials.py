@@ -34,6 +34,7 @@ _HARMLESS_NAME = re.compile(
 )
 _PLACEHOLDER = re.compile(
     r"\$[A-Z_][A-Z_0-9]*|\$[({].*|\{.*\}|<.*>|%\(?\w*[%)]s?|%s|\[masked:.*|[*xX.•…_\s-]*"
+    r"|[a-z]{2,4}[-_](?:[a-z]{2,4}[-_])?(?:\.\.\.|…)?"
     r"|(?i:\[?redacted\]?|your[_ -].*|true|false|null|none|nil|undefined|yes|no|str|string|bool"
     r"|boolean|int|number|any|text|bytes|required|optional|include|omit|same-origin|bearer|basic)"
 )
@@ -45,22 +46,26 @@ _AFTER_NAME = re.compile(
     _NAME_ENDING + r"""(?:\\*["'`]|\*\*)?\]?(?P<sign>[ \t]*(?:=>|:=|[:=>])(?:\*\*)?[ \t]*"""
     r"""|(?: (?:for|of|to) \S+)? (?:is|was|to):? +| +)(?=[^\s=])"""
 )
-_NAME_START = re.compile(r"(?<!\\)[\w-]*$")
-_QUOTED = re.compile(r"""(\\*["'`])((?:(?!\1)(?:\\.|[^\n])){1,4096}+)(?:\1|$)""", re.MULTILINE)
-_UNQUOTED = re.compile(r"""(?:(?!&\w+=|;\w+=|</|\\[nrt"])[^\s"'`]){1,4096}""")
-_CODE = re.compile(r"[\w$.?!*&:<-]*[(\[{].*|[A-Za-z_$]\w*(?:[?!]?\.[A-Za-z_]\w*)+!?|[~.]*/.*")
+_NAME_START = re.compile(r"(?<!\\)(?:(?i:api|access|secret) |[\w-]*)$")
+_QUOTED = re.compile(r"""(\\*["'`])((?:(?!\1)(?:\\.|[^\n])){1,1024}+)(?:\1|$)""", re.MULTILINE)
+_UNQUOTED = re.compile(r"""(?:(?!&\w+=|;\w+=|</|\\[nrt"])[^\s"'`]){1,1024}""")
+# A call, an index, a field of an object, or a path.
+_CODE = re.compile(
+    r"(?:[A-Za-z_$.?!*&:<-]|(?<=[a-z])\d+(?![A-Za-z\d]))*[(\[{].*"
+    r"|[a-z_$]\w*(?:[?!]?\.[A-Za-z_]\w*)+!?|[~.]*/[a-z.][\w.-]*(?:/[\w.-]*)*"
+)
 _WORDS = re.compile(r"[^\W\d]+(?:[ ./:-]+[^\W\d]+)*")
 
 # Each gives the credential as its group, and is tried only on a text that has the cue.
 _BY_CONTEXT = {
     "://": re.compile(r"://[^\s/:@\"']*:(?!\d+[,;?#])([^\s/\"']{1,256})@[\w\[]"),
-    "earer ": re.compile(r"[Bb]earer +((?=[\w.~+/-]*\d)[\w.~+/-]{12,}=*)"),
+    "earer ": re.compile(r"[Bb]earer +((?=[\w.~+/-]{0,200}\d)[\w.~+/-]{12,}=*)"),
     "curl ": re.compile(r"curl [^\n]{0,400}?(?<= )(?:-u|--user) *[\"']?[^\s:]+:([^\s\"']+)"),
     "mysql": re.compile(r"mysql[^\n|;&]{0,200}? -p[\"']?([^\s\"']+)"),
     "sshpass": re.compile(r"sshpass +-p *[\"']?([^\s\"']+)"),
     " PRIVATE KEY": re.compile(
         r"BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-+(?:\s|\\+[nr])*+"
-        r"((?:(?!-----)[\w\s+/=:,→|\\-]){40,}?)(?:\s|\\+[nr])*(?:-----|[^\w\s+/=:,→|\\-]|\Z)"
+        r"((?:(?!-----)[\w\s+/=:,→|\\-]){40,20000}(?<!\\)[\w+/=])"
     ),
 }
 
@@ -87,13 +92,15 @@ _PLUGINS = {
 # Keys that it has no pattern for, most of them of the services that run models.
 _MORE_KEYS = (
     r"(?:sk-|[sr]k_(?:live|test)_|hf_|gsk_|xai-|pplx-|r8_|npm_|whsec_|github_pat_|gh[pousr]_"
-    r"|AIza|ya29\.)(?=[\w-]*?(?:[A-Za-z0-9]{16}|[a-z][A-Z0-9]))(?=[\w-]*[A-Z0-9])[\w-]{20}"
+    r"|AIza|ya29\.)(?=[\w-]{0,40}[A-Z0-9])(?=[\w-]{0,40}?(?:[A-Za-z0-9]{16}|[a-z][A-Z]))"
+    r"[\w-]{20}"
 )
 _LONG_WORD = re.compile(r"(?<![\w.:+/=-])[\w.:+/=-]{20,}", re.ASCII)
 _KEY_START = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]")
-_KEY_REST = re.compile(r"[\w-]*", re.ASCII)
+_KEY_REST = re.compile(r"[\w-]*(?:\.[\w-]{16,})*", re.ASCII)
 _ESCAPE = re.compile(r"\\[nrt]|%[0-9A-F]{2}|\x1b\[[0-9;]*m")
-_SHORTEST_KEY, _LONGEST_KEY = 20, 8192
+# A pattern sees only so much of a word, which keeps a long one from taking quadratic time.
+_SHORTEST_KEY, _MOST_MATCHED = 20, 512
 
 
 def find_credentials(text: str) -> Iterator[Credential]:
@@ -133,8 +140,11 @@ def _is_distinctive(value: str) -> bool:
 
 
 def _named_values(text: str) -> Iterator[Credential]:
+    end = 0
     # The dotted capital I is the one letter whose lower case is longer.
     for match in _AFTER_NAME.finditer(text.replace("İ", "i").lower()):
+        if match.end() < end:
+            continue
         before = _NAME_START.search(text, max(match.start() - 40, 0), match.start())
         name = (before[0] if before else "") + text[match.start() : match.end(1)]
         # A name such as STRIPE_KEY says too little alone, so its value must look like a key.
@@ -142,6 +152,7 @@ def _named_values(text: str) -> Iterator[Credential]:
         if is_vague or _is_secret_name(name):
             credential = _value_after(text, match, name)
             if credential and (not is_vague or _is_like_key(text[slice(*credential[:2])])):
+                end = credential.end
                 yield credential
 
 
@@ -156,15 +167,17 @@ def _value_after(text: str, match: re.Match[str], name: str) -> Credential | Non
     else:
         return None
     value = text[start:end]
-    if _PLACEHOLDER.fullmatch(value) or (not quoted and _CODE.fullmatch(value)):
+    is_flag = name.startswith("--")
+    is_setting = is_flag or (name.isupper() and sign == "=")
+    is_code = _CODE.fullmatch(value) and not (is_setting and _is_like_key(value))
+    is_directory = name == "PWD" and value.startswith("/")
+    if _PLACEHOLDER.fullmatch(value) or (is_code and not quoted) or is_directory:
         return None
     if (" " in value and not is_password) or not re.search(r"[^\W_]", value):
         return None
     # Test runners print "PASS: name".
     if name.lower() == "pass" and "=" not in sign and text[match.end(1)] not in "\"'\\":
         return None
-    is_flag = name.startswith("--")
-    is_setting = is_flag or (name.isupper() and sign == "=")
     if sign.strip() in (":", "=", ":=", "=>", ":**") or is_flag:
         # In code, an unquoted word is a variable or a type, and "token" seldom means a secret.
         is_literal = is_setting or (is_password and (quoted or sign.startswith(":")))
@@ -177,12 +190,12 @@ def _value_after(text: str, match: re.Match[str], name: str) -> Credential | Non
     if not is_credential:
         return None
     is_word = bool(_WORDS.fullmatch(value))
-    is_doubtful = is_word and not (quoted or is_setting or _is_like_key(value))
+    is_doubtful = is_word and not (quoted or is_setting or _is_like_key(value) or "-" in value)
     return Credential(start, end, _is_distinctive(value) and not is_doubtful)
 
 
 def _is_like_password(value: str) -> bool:
-    has_sign = re.search(r"\d|\w[!@#$%^&*+]", value)
+    has_sign = re.search(r"\d|\w[!@#$%^&*+]|\w-\w+-\w", value)
     return len(value) >= 6 and bool(has_sign)
 
 
@@ -209,7 +222,7 @@ def _keys_in(word: str) -> Iterator[tuple[int, int]]:
     end = 0
     for first in _KEY_START.finditer(word, 0, len(word) - _SHORTEST_KEY + 1):
         start = first.start()
-        rest = word[start : start + _LONGEST_KEY]
+        rest = word[start : start + _MOST_MATCHED]
         key = _vendors_pattern().match(rest) if start >= end else None
         # Artifactory's and Twilio's patterns also fit short order numbers, and account ids.
         if key and key.end() >= _SHORTEST_KEY and not re.match("A[CP][0-9a-fA-F]", rest):

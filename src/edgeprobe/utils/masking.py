@@ -1,12 +1,12 @@
 """Masking credentials in whatever is made to be looked at (docs/usage.md)."""
 
 import hmac
-import html
 import json
 import logging
 import os
 import re
 import secrets
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -14,7 +14,6 @@ from functools import cache
 from itertools import accumulate, pairwise
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple, TypeVar, cast
-from urllib.parse import quote, quote_plus
 
 from platformdirs import user_state_path
 from pydantic import BaseModel
@@ -22,6 +21,7 @@ from pydantic import BaseModel
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.utils.credentials import find_credentials, named_secret
 from edgeprobe.utils.progress import log
+from edgeprobe.utils.spellings import spellings_of
 from edgeprobe.utils.text import decode_tags, printable
 
 T = TypeVar("T")
@@ -59,6 +59,8 @@ class Masker:
         # The secret behind each way of writing one, and all those ways as one text.
         self._secrets: dict[str, str] = {}
         self._spellings = ""
+        # The same ways by their first characters, so that a text is not searched for each one.
+        self._by_start: dict[str, set[str]] = defaultdict(set)
         self._read: set[int] = set()
         self.learn(logs)
 
@@ -146,12 +148,17 @@ class Masker:
             plain = json.loads(f'"{secret}"')
         # The lines of a private key may be shown one by one, or with numbers before them.
         lines = re.findall(r"[\w+/=]{24,}", plain) if "\n" in plain else []
-        for spelling in (*_spellings(secret), *_spellings(plain), *lines):
+        for spelling in (*spellings_of(secret), *spellings_of(plain), *lines):
             if len(spelling) >= _SHORTEST:
                 self._secrets.setdefault(spelling, plain)
+                self._by_start[spelling[:_SHORTEST]].add(spelling)
 
     def _known(self, text: str) -> Iterator[tuple[int, int, str]]:
-        for spelling in [spelling for spelling in self._secrets if spelling in text]:
+        starts = {text[k : k + _SHORTEST] for k in range(len(text) if self._secrets else 0)}
+        spellings = (
+            own for start in self._by_start.keys() & starts for own in self._by_start[start]
+        )
+        for spelling in filter(text.__contains__, spellings):
             pattern = re.escape(spelling)
             if len(spelling) < _UNMISTAKABLE:
                 pattern = rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=-p)){pattern}(?![A-Za-z0-9])"
@@ -160,7 +167,7 @@ class Masker:
 
     def _cut_off(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Yield what is left of a known secret on either side of an ellipsis."""
-        for part in re.finditer(r"(?! )[^…]*[^… ]", text) if "…" in text else ():
+        for part in re.finditer(r"[^… ](?:[^…]*[^… ])?", text) if "…" in text else ():
             start, end = part.span()
             head, tail = part[0][:_SHORTEST], part[0][-_SHORTEST:]
             lacks_start = "…" in text[max(start - 2, 0) : start] and head in self._spellings
@@ -182,23 +189,6 @@ def _named_items(fields: dict[Any, Any]) -> Iterator[tuple[str, object]]:
             names = (fields.get(naming) for naming in _NAMING_KEYS)
             for name in (name for name in names if isinstance(name, str)):
                 yield re.sub(r"(?i)\W*(?:field|input|box|textbox)?\W*$", "", name[-80:]), value
-
-
-def _spellings(secret: str) -> set[str]:
-    """Return a secret as JSON, Python, a URL, HTML or a shell would write it."""
-    written = {secret, " ".join(secret.split()), repr(secret)[1:-1], html.escape(secret)}
-    written |= {secret.replace("'", "'\\''"), re.sub(r"[^\w./-]", r"\\\g<0>", secret)}
-    written |= {encode(secret, safe="", errors="replace") for encode in (quote, quote_plus)}
-    for _ in range(2):
-        written |= {
-            json.dumps(text, ensure_ascii=is_ascii)[1:-1]
-            for text in written
-            for is_ascii in (True, False)
-        }
-    # PHP's and Go's JSON escape more than they must.
-    as_json = json.dumps(secret)[1:-1]
-    as_go = re.sub("[&<>]", lambda sign: f"\\u{ord(sign[0]):04x}", as_json)
-    return {*written, as_json.replace("/", "\\/"), as_go}
 
 
 def _overlap(first: str, second: str) -> int:

@@ -129,12 +129,12 @@ def is_forced(path: Path) -> bool:
     return _RULES.get().force and not _is_input(path)
 
 
-def check_replacing(path: Path, fault: str, remedy: str = "choose another --out") -> None:
+def check_replacing(path: Path, fault: str, remedy: str = "Choose another --out") -> None:
     """Refuse to replace a file or folder that is not ours to replace, unless that is forced."""
     check_no_input(path)
     if not is_forced(path):
         raise EdgeprobeError(
-            f"{path} {fault}. It is unchanged. Replace it with --force, or {remedy}."
+            f"{path} {fault}. It is unchanged. {remedy}, or replace it with --force."
         )
 
 
