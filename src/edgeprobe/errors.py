@@ -13,6 +13,14 @@ class Untestable(EdgeprobeError):
     """The data cannot support an experiment, which then gives "not testable" with this message."""
 
 
+class OtherRun(EdgeprobeError):
+    """A run folder was made with another model, template or input than this command's."""
+
+
+class OtherInput(OtherRun):
+    """A run folder was made with the same model, but from other logs."""
+
+
 class UnsupportedRecord(Exception):
     """A sound record that cannot be read. The message gives the remedy, but not the place."""
 

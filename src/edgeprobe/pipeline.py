@@ -9,14 +9,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-from edgeprobe.errors import EdgeprobeError
+from edgeprobe.errors import EdgeprobeError, OtherInput, OtherRun
 from edgeprobe.graphs.groups import check_field
-from edgeprobe.graphs.oracles import CAUSAL, NeedsModel, find_edges
+from edgeprobe.graphs.oracles import CAUSAL, ORACLES, NeedsModel, find_edges
 from edgeprobe.graphs.pairs import Graphs
 from edgeprobe.logs.checks import MALFORMED
 from edgeprobe.logs.corpus import Corpus, GivenEdges, GivenTools, Logs, read_logs, require_calls
 from edgeprobe.logs.protocol import LogFormat
-from edgeprobe.logs.trajectory import FORMAT, Trajectory, from_json_lines, to_json_lines
+from edgeprobe.logs.trajectory import (
+    FORMAT,
+    Trajectory,
+    from_json_lines,
+    to_json_lines,
+    trajectories_sha256,
+)
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.options import AnalysisOptions, chosen_experiments, settings_with
 from edgeprobe.results.files import read_results
@@ -26,7 +32,13 @@ from edgeprobe.store.checkpoints import Checkpoints, resumable
 from edgeprobe.store.folder import RunFolder
 from edgeprobe.store.identity import identify
 from edgeprobe.store.layout import GRAPHS, RESULTS, SITES, TRAJECTORIES, check_site
-from edgeprobe.store.manifest import Part, read_settings, write_settings
+from edgeprobe.store.manifest import (
+    Part,
+    read_manifest,
+    read_settings,
+    stored_oracle,
+    write_settings,
+)
 from edgeprobe.store.replacing import (
     check_results,
     check_run_folder,
@@ -120,10 +132,13 @@ def _converted(path: Path) -> list[Trajectory] | None:
     return None
 
 
-def checked(corpus: Corpus, options: AnalysisOptions) -> tuple[Settings, Graphs | None]:
+def checked(
+    corpus: Corpus, options: AnalysisOptions, folder: Path | None = None
+) -> tuple[Settings, Graphs | None]:
     """Return the settings and the oracle's graphs, if it needs no model, or refuse the options."""
     require_calls(corpus)
-    settings = settings_with(Settings(oracle=corpus.oracle), options)
+    kept = _kept_oracle(folder, corpus) if folder and not options.get("oracle") else None
+    settings = settings_with(Settings(oracle=kept or corpus.oracle), options)
     chosen_experiments(options)
     check_field(corpus.trajectories, settings.group_by)
     if not callable(options.get("site")):
@@ -131,11 +146,21 @@ def checked(corpus: Corpus, options: AnalysisOptions) -> tuple[Settings, Graphs 
     oracle = options.get("oracle") or settings.oracle
     graphs = (
         None
-        if oracle == CAUSAL
+        if oracle == CAUSAL or (kept and kept not in ORACLES)
         else [find_edges(t, oracle, settings.id_keys) for t in corpus.trajectories]
     )
     show_notes(corpus)
     return settings, graphs
+
+
+def _kept_oracle(folder: Path, corpus: Corpus) -> str | None:
+    """Return the oracle of the folder's run, unless --force puts other logs in its place."""
+    # A folder that holds no sound run has no oracle to keep.
+    with suppress(EdgeprobeError):
+        stored = read_manifest(folder).trajectories_sha256
+        if not is_forced(folder) or stored == trajectories_sha256(corpus.trajectories):
+            return stored_oracle(folder)
+    return None
 
 
 def capture(
@@ -146,8 +171,8 @@ def capture(
     **options: Unpack[AnalysisOptions],
 ) -> Path:
     """Store the residuals and the edges, and return the folder that holds them."""
-    settings, graphs = checked(corpus, options)
     folder, scheduler = part.folder(out) if part else out, options.get("scheduler")
+    settings, graphs = checked(corpus, options, folder)
     is_run = check_run_folder(folder)
 
     from edgeprobe.capture.corpus import capture_corpus
@@ -164,7 +189,7 @@ def capture(
         _clear(folder)
     try:
         store()
-    except EdgeprobeError as error:
+    except OtherRun as error:
         if not _may_start_afresh(folder, corpus, error):
             raise
         _clear(folder)
@@ -183,12 +208,9 @@ def capture(
     return folder
 
 
-def _may_start_afresh(folder: Path, corpus: Corpus, error: EdgeprobeError) -> bool:
-    """Say whether the capture failed on another run in the folder, which may be replaced."""
-    _, is_other_run, difference = str(error).partition(" holds a run with a different ")
-    if not is_other_run:
-        return False
-    if difference.startswith("input") and is_grown(folder, corpus.files, corpus.trajectories):
+def _may_start_afresh(folder: Path, corpus: Corpus, error: OtherRun) -> bool:
+    """Say whether the other run in the folder may be replaced."""
+    if isinstance(error, OtherInput) and is_grown(folder, corpus.files, corpus.trajectories):
         log.info("The logs have grown since %s was made, so the run starts afresh", folder)
         return True
     if not is_forced(folder):
@@ -224,9 +246,12 @@ def _find_causal_edges(
 ) -> None:
     from edgeprobe.attribution.causal import causal_graphs
     from edgeprobe.attribution.explainer import Explainer
+    from edgeprobe.capture.repeating import check_repeats
     from edgeprobe.models.recorded import RecordedModel
 
-    explainer = Explainer.of_recorded(RecordedModel.of_run(stored.manifest, model))
+    recorded = RecordedModel.of_run(stored.manifest, model)
+    check_repeats(stored, recorded.checkpoint, model.device)
+    explainer = Explainer.of_recorded(recorded)
     stored.set_edges(settings, causal_graphs(stored.trajectories, explainer, checkpoints))
     stored.save_edges()
 

@@ -94,7 +94,7 @@ def test_runs_that_cannot_be_compared_say_why(make, tmp_path):
     for message, folders in cases.items():
         with pytest.raises(EdgeprobeError, match=message):
             compare(folders, out=tmp_path / "out")
-    with pytest.raises(EdgeprobeError, match="choose another --out"):
+    with pytest.raises(EdgeprobeError, match="Choose another --out"):
         compare([first, make("c", corpus, planted(roles), "n")], out=first)
 
 

@@ -10,6 +10,7 @@ import pytest
 from support import chain
 from support_secrets import KEY, PASSWORD, leaks
 
+from edgeprobe.utils import credentials
 from edgeprobe.utils.masking import Masker
 from edgeprobe.utils.text import decode_tags, printable, shorten
 
@@ -132,3 +133,16 @@ def test_hidden_text_is_spelt_out_and_masked():
     shown = printable(f"a{hidden('rm -rf')}\u200b\u200f\u202e\ufeff\U000e007fé ❤\ufe0f")
     assert shown == "a[hidden text: rm -rf]\\u200b\\u200f\\u202e\\ufeff\\U000e007fé ❤\ufe0f"
     assert not leaks(printable(Masker().mask(hidden(f"send {KEY}"))))
+
+
+def test_a_run_of_names_is_not_read_again_for_each_name(monkeypatch):
+    lengths, is_like_key = [], credentials._is_like_key
+
+    def counting(value):
+        lengths.append(len(value))
+        return is_like_key(value)
+
+    monkeypatch.setattr(credentials, "_is_like_key", counting)
+    text = "token:" * 500 + f" password={PASSWORD}"
+    assert PASSWORD not in Masker().mask(text)
+    assert 0 < sum(lengths) < 10 * len(text)

@@ -11,7 +11,7 @@ from edgeprobe.capture.runner import Local
 from edgeprobe.capture.shards import fill
 from edgeprobe.capture.shares import divide
 from edgeprobe.capture.sites import CallSpans, Site, site_spans
-from edgeprobe.errors import EdgeprobeError
+from edgeprobe.errors import EdgeprobeError, OtherInput, OtherRun
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.logs.trajectory import to_json_lines, trajectories_sha256
 from edgeprobe.models.choice import ModelChoice, TemplateChoice
@@ -100,7 +100,7 @@ def _prepare(
         if stored.model.dtype != dtype:
             raise _mixing(folder, f"dtype ({stored.model.dtype})")
         if stored.trajectories_sha256 != input_sha256:
-            raise _mixing(folder, "input (other logs, tool schemas or limit)")
+            raise _mixing(folder, "input (other logs, tool schemas or limit)", OtherInput)
 
     rendering = render_calls(checkpoint.tokenizer, corpus.trajectories, template, model.revision)
     calls = site_spans(rendering.calls, model.context_length, site)
@@ -150,8 +150,8 @@ def _prepare(
     return manifest, calls
 
 
-def _mixing(folder: Path, what: str) -> EdgeprobeError:
-    return EdgeprobeError(
+def _mixing(folder: Path, what: str, error: type[OtherRun] = OtherRun) -> OtherRun:
+    return error(
         f"{folder} holds a run with a different {what}. It is unchanged. Repeat the original "
         "command to go on with it, or choose another --out folder."
     )

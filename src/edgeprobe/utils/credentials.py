@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib import import_module
+from itertools import zip_longest
 from typing import NamedTuple
 
 
@@ -49,6 +50,9 @@ _AFTER_NAME = re.compile(
 _NAME_START = re.compile(r"(?<!\\)(?:(?i:api|access|secret) |[\w-]*)$")
 _QUOTED = re.compile(r"""(\\*["'`])((?:(?!\1)(?:\\.|[^\n])){1,1024}+)(?:\1|$)""", re.MULTILINE)
 _UNQUOTED = re.compile(r"""(?:(?!&\w+=|;\w+=|</|\\[nrt"])[^\s"'`]){1,1024}""")
+# An unquoted value ends where so many more names have come. Otherwise each name of
+# "token:token:..." would read the rest of the run again.
+_MOST_NAMES = 8
 # A call, an index, a field of an object, or a path.
 _CODE = re.compile(
     r"(?:[A-Za-z_$.?!*&:<-]|(?<=[a-z])\d+(?![A-Za-z\d]))*[(\[{].*"
@@ -142,7 +146,8 @@ def _is_distinctive(value: str) -> bool:
 def _named_values(text: str) -> Iterator[Credential]:
     end = 0
     # The dotted capital I is the one letter whose lower case is longer.
-    for match in _AFTER_NAME.finditer(text.replace("İ", "i").lower()):
+    matches = list(_AFTER_NAME.finditer(text.replace("İ", "i").lower()))
+    for match, later in zip_longest(matches, matches[_MOST_NAMES:]):
         if match.end() < end:
             continue
         before = _NAME_START.search(text, max(match.start() - 40, 0), match.start())
@@ -150,18 +155,21 @@ def _named_values(text: str) -> Iterator[Credential]:
         # A name such as STRIPE_KEY says too little alone, so its value must look like a key.
         is_vague = name.isupper() and name.endswith("_KEY") and not _is_secret_name(name)
         if is_vague or _is_secret_name(name):
-            credential = _value_after(text, match, name)
+            credential = _value_after(text, match, name, later.start() if later else len(text))
             if credential and (not is_vague or _is_like_key(text[slice(*credential[:2])])):
                 end = credential.end
                 yield credential
 
 
-def _value_after(text: str, match: re.Match[str], name: str) -> Credential | None:
-    """Return the value that follows a secret's name, unless it is code or ordinary prose."""
+def _value_after(text: str, match: re.Match[str], name: str, limit: int) -> Credential | None:
+    """Return the value that follows a secret's name, unless it is code or ordinary prose.
+
+    A value with no quotes ends at `limit` at the latest.
+    """
     sign, is_password = match["sign"], bool(re.fullmatch(_PASSWORDS, match[1]))
     if quoted := _QUOTED.match(text, match.end()):
         start, end = _after_scheme(text, quoted.start(2)), quoted.end(2)
-    elif unquoted := _UNQUOTED.match(text, _after_scheme(text, match.end())):
+    elif unquoted := _UNQUOTED.match(text, _after_scheme(text, match.end()), limit):
         start = unquoted.start()
         end = start + len(unquoted[0].rstrip(".,;:)]}*\\"))
     else:

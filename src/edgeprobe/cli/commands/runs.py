@@ -137,7 +137,7 @@ def _start(flags: Mapping[str, Any], *, analyzes: bool) -> None:
         flags["logs"], **READING.of(flags), out=None if is_dry else out, force=flags["force"]
     ) as corpus:
         if is_dry:
-            _preview(corpus, model, options, show)
+            _preview(corpus, model, options, show, out)
         elif analyzes:
             printing.summary(pipeline.run(corpus, model, out, **options), out, flags["verbose"])
         else:
@@ -148,11 +148,14 @@ def _start(flags: Mapping[str, Any], *, analyzes: bool) -> None:
 
 
 def _preview(
-    corpus: Corpus, model: ModelChoice, options: AnalysisOptions, show: str | None
+    corpus: Corpus, model: ModelChoice, options: AnalysisOptions, show: str | None, out: Path | None
 ) -> None:
-    settings, graphs = pipeline.checked(corpus, options)
+    settings, graphs = pipeline.checked(corpus, options, out)
     if graphs is None:
-        raise EdgeprobeError("A dry run loads no weights, so give it another oracle than causal.")
+        raise EdgeprobeError(
+            f"A dry run cannot find the edges of the oracle {settings.oracle}. "
+            "Give it another with --oracle."
+        )
 
     from edgeprobe.experiments.preview import preview
 
