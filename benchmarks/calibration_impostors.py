@@ -19,12 +19,12 @@ from edgeprobe import pipeline
 from edgeprobe.capture.untrained import capture_untrained
 from edgeprobe.experiments.analysis import open_study
 from edgeprobe.experiments.controls import ladder
-from edgeprobe.experiments.finding import findings
 from edgeprobe.experiments.questions import direct
 from edgeprobe.logs.corpus import read_logs
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.probes.features import standardised
 from edgeprobe.probes.text_features import hashed
+from edgeprobe.results.rungs import findings
 from edgeprobe.settings import Settings
 from edgeprobe.store.folder import RunFolder
 from edgeprobe.utils.layers import pool

@@ -112,6 +112,7 @@ def test_the_trend_counts_each_powered_benchmark_once():
     def member(benchmark, position, gain, status="ok"):
         score = {"auroc": position, "ci": [0, 1]}
         results = {
+            "finding": {"probe": {}},
             "about": {
                 "model": {"name": "m", "revision": "m"},
                 "counts": {"groups": 20},

@@ -8,11 +8,11 @@ import edgeprobe
 from edgeprobe.agents.shop.indirect import indirect_corpus
 from edgeprobe.agents.shop.no_shortcuts import no_shortcut_corpus
 from edgeprobe.experiments.controls import conditional, embedding, ladder, random_init
-from edgeprobe.experiments.finding import findings
 from edgeprobe.experiments.questions import direct
 from edgeprobe.experiments.verdicts import verdicts
 from edgeprobe.probes.features import as_matrix
 from edgeprobe.probes.text_features import hashed
+from edgeprobe.results.rungs import findings
 from edgeprobe.stats.choices import CandidateSets
 
 CORPUS, ROLES = giver_taker_corpus()

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pydantic import TypeAdapter
 
 import edgeprobe
 from edgeprobe.logs import trajectory
 from edgeprobe.probes import saved
 from edgeprobe.results import files
+from edgeprobe.results.explorer import ExplorerData
 from edgeprobe.store import manifest
 from edgeprobe.store.layout import SITES
 
@@ -104,3 +106,19 @@ def test_a_users_oracle_site_scorer_and_experiment_open_without_their_code(expec
     results = edgeprobe.analyze("own", only=["position"])
     assert results["custom"] == {"size": {"pairs": len(pairs)}}
     assert list(results["scorers"]) == ["GaussianNB"]
+
+
+def test_results_open_in_todays_shape_with_every_figure_kept(expected):
+    def is_kept(saved, opened):
+        if isinstance(saved, dict):
+            return all(is_kept(value, opened[key]) for key, value in saved.items())
+        if isinstance(saved, list):
+            return all(is_kept(*pair) for pair in zip(saved, opened, strict=True))
+        return saved == opened
+
+    results = files.read_results(Path("run"))
+    assert is_kept(json.loads(Path("run/results.json").read_text()), results)
+    assert results["finding"]["probe"]["stopped"] == "underpowered"
+    TypeAdapter(ExplorerData).validate_python(files.read_graphs(Path("run"), results["about"]))
+    files.write_json(Path("run/results.json"), results)
+    assert files.read_results(Path("run")) == results

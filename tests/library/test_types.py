@@ -1,6 +1,5 @@
 """The result types describe what is saved, and let mypy find a user's slips."""
 
-import json
 import re
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import mypy.api
 import pytest
 from pydantic import TypeAdapter
 
+from edgeprobe.results.files import read_results
 from edgeprobe.results.run import Results
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +26,7 @@ edgeprobe.open_rn("run")
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tests/formats/*/*/results.json")))
 def test_saved_results_have_exactly_the_declared_keys(path):
-    saved = json.loads(path.read_text())
+    saved = read_results(path.parent)
     assert TypeAdapter(Results).validate_python(saved, extra="forbid").keys() == saved.keys()
 
 

@@ -61,7 +61,7 @@ def table(found: Table) -> None:
 
 
 def summary(results: Results, folder: Path, verbose: bool) -> None:
-    if verbose or "finding" not in results:
+    if verbose:
         _all_tables(results, folder)
         return
     found, graphs = overview(results), read_graphs(folder, results["about"])
@@ -104,10 +104,7 @@ def _all_tables(results: Results, folder: Path) -> None:
     table(finding.ladder(results))
     say()
     say(f"Report: {folder / REPORT}")
-    if "finding" not in results:
-        for verdict in results["verdicts"].values():
-            _verdict(verdict)
-    for own in results.get("finding", {}).values():
+    for own in results["finding"].values():
         say()
         say(own["sentence"])
 
@@ -241,9 +238,8 @@ def comparison(found: Comparison, folder: Path) -> None:
     for make in (*runs, tables.transfer, tables.attention_transfer, tables.not_compared):
         table(make(found))
     for run in found["runs"]:
-        if statement := tables.statement(run):
-            say()
-            say(f"{run['name']}: {statement['sentence']}")
+        say()
+        say(f"{run['name']}: {run['finding']['sentence']}")
     say()
     say(f"Report: {folder / REPORT}")
 

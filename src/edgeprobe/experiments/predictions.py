@@ -1,11 +1,11 @@
 """One scorer's out-of-fold scores on a pair table, with their intervals and nulls."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edgeprobe.errors import Untestable
+from edgeprobe.experiments.labelled_pairs import LabelledPairs
 from edgeprobe.graphs.pairs import Target
 from edgeprobe.probes.features import Features, is_constant
 from edgeprobe.probes.folds import assign_folds, leave_out, require_both_classes
@@ -17,9 +17,6 @@ from edgeprobe.stats.bootstrap import Draws, Scores
 from edgeprobe.utils.arrays import Bools, Ints
 from edgeprobe.utils.progress import progress
 
-if TYPE_CHECKING:
-    from edgeprobe.experiments.probing import Probing
-
 
 class Predictions:
     """A scorer on some features, fitted out of fold when first asked. `Study.fit` makes one.
@@ -27,7 +24,7 @@ class Predictions:
     `target` is "direct" or "transitive". Each method raises `Untestable` if those labels are.
     """
 
-    def __init__(self, study: "Probing", features: Features, scorer: FoldScorer) -> None:
+    def __init__(self, study: LabelledPairs, features: Features, scorer: FoldScorer) -> None:
         self._study, self.features, self._scorer = study, features, scorer
         self._draws: dict[Target, Draws] = {}
 

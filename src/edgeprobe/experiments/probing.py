@@ -2,48 +2,28 @@
 
 from functools import cached_property
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from edgeprobe.errors import Untestable
+from edgeprobe.experiments.labelled_pairs import LabelledPairs
 from edgeprobe.experiments.predictions import Predictions
-from edgeprobe.graphs.pairs import TARGETS, PairTable, Target
+from edgeprobe.graphs.pairs import PairTable
 from edgeprobe.probes import baselines
-from edgeprobe.probes.crossfit import CrossFit
 from edgeprobe.probes.features import Columns, pair_columns, pair_features
-from edgeprobe.probes.folds import require_both_classes
 from edgeprobe.probes.linear import LinearProbe
 from edgeprobe.probes.scorer import EachFold, Scorer
-from edgeprobe.results.estimates import attempt, tested
 from edgeprobe.settings import Settings
-from edgeprobe.utils.arrays import Bools, Floats
-
-_WHAT = {"direct": "pairs are direct edges", "transitive": "pairs are transitive-only"}
+from edgeprobe.utils.arrays import Floats
 
 
-class Probing:
+class Probing(LabelledPairs):
     """`vectors` holds each call's pooled residual."""
 
     def __init__(
         self, table: PairTable, vectors: Floats, settings: Settings, probe: LinearProbe
     ) -> None:
-        self.table, self.vectors, self.settings, self.probe = table, vectors, settings, probe
+        super().__init__(table, settings, probe)
+        self.vectors = vectors
         self._joint: dict[tuple[Predictions, Predictions], Predictions] = {}
-
-    def labels(self, target: Target = "direct") -> Bools:
-        """Return the "direct" or "transitive" labels, of shape (pairs,), or raise `Untestable`."""
-        if not len(self.table):
-            raise Untestable("no trajectory has two captured calls")
-        require_both_classes(self.table.labels(target), self.table.group, _WHAT[target])
-        return self.table.labels(target)
-
-    @cached_property
-    def testable_targets(self) -> list[Target]:
-        return [t for t in TARGETS if tested(attempt(self.labels, t)) is not None]
-
-    @cached_property
-    def crossfit(self) -> CrossFit:
-        return CrossFit(self.table.group, self.settings, self.probe)
 
     def fit(self, *features: Columns | ArrayLike, scorer: Scorer | None = None) -> Predictions:
         """Fit our linear probe, or this scorer, on arrays of shape (pairs, ...) side by side."""
@@ -79,7 +59,3 @@ class Probing:
         added = added or self.residual
         both = self.fit(*added.features, *baseline.features)
         return self._joint.setdefault((baseline, added), both)
-
-    def rng(self, purpose: str) -> np.random.Generator:
-        """Return a random stream for one purpose, so that no result depends on what else ran."""
-        return np.random.default_rng([self.settings.seed, *purpose.encode()])

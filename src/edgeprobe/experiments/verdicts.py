@@ -2,8 +2,7 @@
 
 from edgeprobe.graphs.pairs import Target
 from edgeprobe.results import questions, run
-from edgeprobe.results.estimates import NotTestable, Powered, Verdict, gap_text, tested
-from edgeprobe.stats.bootstrap import LEVEL
+from edgeprobe.results.estimates import LEVEL, NotTestable, Powered, Verdict, gap_text, tested
 from edgeprobe.utils.numbers import p_phrase
 
 _WITHOUT_TEXT = (
@@ -81,7 +80,7 @@ def _against(results: run.Headline, target: Target, names: tuple[str, ...]) -> t
         gain = gap_text(baselines[name]["contribution"])
         return "no", f"{sentence} Adding the residual to {name} shows no gain ({gain})."
     scaffold = tested(results.get("scaffold"))
-    if scaffold and (lead := scaffold.get("over_hash", {}).get(target)) and lead["ci"][0] <= 0:
+    if scaffold and (lead := scaffold["over_hash"].get(target)) and lead["ci"][0] <= 0:
         return "no", f"{sentence} It shows no gain over a hash of each call ({gap_text(lead)})."
     if swap and swap["p"] > LEVEL:
         return "no", f"{sentence} So there is no evidence that the graph can be read."

@@ -10,7 +10,6 @@ from typing import cast
 
 import numpy as np
 
-from edgeprobe.experiments.finding import findings
 from edgeprobe.experiments.study import Study
 from edgeprobe.experiments.verdicts import verdicts
 from edgeprobe.graphs.groups import assign_groups, join_entities, twin_share
@@ -21,6 +20,7 @@ from edgeprobe.results.estimates import tested
 from edgeprobe.results.explorer import ExplorerData, TrajectoryView, trajectory_view
 from edgeprobe.results.finding import Grouping
 from edgeprobe.results.run import About, ModelRecord, Results
+from edgeprobe.results.rungs import findings
 from edgeprobe.store.layout import GRAPHS, PROBE, RESULTS
 from edgeprobe.utils.files import file_sha256, sha256
 from edgeprobe.utils.layers import pooled_layers
@@ -36,9 +36,11 @@ class ResultsWriter:
         self.results = _starting_results(self._folder, about)
         saved, views = files.read_graphs(self._folder, about), _trajectory_views(study)
         self._graphs = ExplorerData(
-            analysis=self.analysis, trajectories=views, scores=saved["scores"] if saved else {}
+            analysis=self.analysis,
+            trajectories=views,
+            scores=saved["scores"] if saved else {},
+            thresholds=saved["thresholds"] if saved else {},
         )
-        self._graphs["thresholds"] = saved.get("thresholds", {}) if saved else {}
         if "direct" in study.testable_targets:
             study.keep("direct/pooled", study.residual.scores())
         if "transitive" in study.testable_targets:
@@ -157,7 +159,7 @@ def _starting_results(folder: Path, about: About) -> Results:
             aside = folder / f"results-{sha256(json.dumps(earlier).encode())[:8]}.json"
             files.write_json(aside, earlier)
             log.warning("The saved results had other settings. They are kept as %s", aside)
-    _set_aside_stale_probe(folder, fresh := Results(about=about, verdicts={}))
+    _set_aside_stale_probe(folder, fresh := Results(about=about, finding={}, verdicts={}))
     return fresh
 
 

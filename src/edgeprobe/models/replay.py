@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
-from unittest.mock import patch
+
+from torch import nn
 
 from edgeprobe.models.engine import Engine
 
@@ -41,10 +42,20 @@ class LowerBlocks:
         can_skip, self._clean = layer in self._outputs and layer <= self._clean, layer
         with ExitStack() as undo:
             for block in self._blocks[:layer] if can_skip else ():
-                replay = partial(_next_of, iter(self._outputs[layer]))
-                undo.enter_context(patch.object(block, "forward", replay))
+                undo.enter_context(_replaying(block, iter(self._outputs[layer])))
             yield
 
 
-def _next_of(outputs: Iterator[Any], *args: Any, **kwargs: Any) -> Any:
-    return next(outputs)
+@contextmanager
+def _replaying(block: nn.Module, outputs: Iterator[Any]) -> Iterator[None]:
+    """Make a block give these outputs in turn, and compute nothing. A hook cannot skip a block."""
+    attributes = vars(block)
+    # A block that accelerate has placed on a device has a `forward` of its own.
+    own_forward = attributes.get("forward")
+    attributes["forward"] = lambda *args, **kwargs: next(outputs)
+    try:
+        yield
+    finally:
+        del attributes["forward"]
+        if own_forward is not None:
+            attributes["forward"] = own_forward

@@ -36,18 +36,16 @@ def write_comparison(folder: Path, comparison: Comparison) -> None:
         "Depth": [*_profiles(comparison), depths(comparison)],
         "Not compared": [not_compared(comparison)],
     }
-    verdicts = [found for run in runs if (found := statement(run))]
+    verdicts = [statement(run) for run in runs]
     lead = f"{len(runs)} runs, at the {comparison['settings']['site']} site."
     write_page(folder, sections, " · ".join(run["name"] for run in runs), [lead], verdicts)
 
 
-def statement(run: RunSummary) -> Verdict | None:
-    """Return a run's finding for the paper's probe, or the verdict of a run that has none."""
-    if found := run["finding"]:
-        rung = f"rung {found['rung']} of 4"
-        return Verdict(question=run["name"], answer=rung, sentence=found["sentence"])
-    verdict = run["verdict"]
-    return {**verdict, "question": f"{run['name']}: {verdict['question']}"} if verdict else None
+def statement(run: RunSummary) -> Verdict:
+    """Return a run's finding for the paper's probe."""
+    finding = run["finding"]
+    rung = f"rung {finding['rung']} of 4"
+    return Verdict(question=run["name"], answer=rung, sentence=finding["sentence"])
 
 
 def benchmarks(comparison: Comparison) -> Table:

@@ -83,8 +83,12 @@ def write_decoded(
             chances += [chance for *_, chance in pairs]
     every = [decoded["threshold"], *chances]
     cut, *logits = logit(np.clip(every, _LEAST_CHANCE, 1 - _LEAST_CHANCE)).tolist()
-    graphs = ExplorerData(analysis="", trajectories=shown, scores={"direct/attention": logits})
-    graphs["thresholds"] = {"direct/attention": [cut] * len(shown)}
+    graphs = ExplorerData(
+        analysis="",
+        trajectories=shown,
+        scores={"direct/attention": logits},
+        thresholds={"direct/attention": [cut] * len(shown)},
+    )
     skipped = counts_table("skipped", "Skipped or left out", decoded["notes"].items())
     sections = {"Edges": [edges_table(decoded)], "Skipped": [skipped]}
     lead = f"A saved probe on {len(trajectories):,} trajectories, beside the {oracle} oracle."

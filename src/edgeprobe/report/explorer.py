@@ -37,7 +37,7 @@ def scored_explorer(graphs: ExplorerData, best: str) -> Explorer:
     explorer = Explorer(
         trajectories=[masked_view(view) for view in graphs["trajectories"]],
         scores={k: b64encode(np.array(own, "<f4").tobytes()).decode() for k, own in kept.items()},
-        thresholds=graphs.get("thresholds", {}),
+        thresholds=graphs["thresholds"],
         names={
             s: f"The probe on layer {s}" if s.isdecimal() else _NAMES.get(s, s) for s in scorers
         },
@@ -77,8 +77,7 @@ def masked_view(view: TrajectoryView) -> TrajectoryView:
         }
         for call in view["calls"]
     ]
-    if "messages" in view:
-        masked["messages"] = [{**m, "text": shown(m["text"])} for m in view["messages"]]
+    masked["messages"] = [{**m, "text": shown(m["text"])} for m in view["messages"]]
     masked["evidence"] = {
         pair: {**edge, "shown": [evidence(item) for item in edge["shown"]]}
         for pair, edge in cast(dict[str, dict[str, Any]], view["evidence"]).items()

@@ -63,14 +63,14 @@ def overview(results: Results) -> Overview:
         f"{about['model']['name']} read {trajectories} with {calls}. "
         f"The {about['settings']['oracle']} oracle finds {edges} among {pairs} of calls."
     )
-    findings = [own["sentence"] for own in results.get("finding", {}).values()]
+    findings = [own["sentence"] for own in results["finding"].values()]
     evidence = "table-ladder" if ladder(results).rows else "table-record"
     return Overview(scope, findings, evidence, list(_steps(results)), list(_trust(results)))
 
 
 def _steps(results: Results) -> Iterator[Step]:
     made = {name: comparisons(results, name) for name in SCORERS}
-    for baseline, rung in COMPARISONS.items() if "finding" in results else ():
+    for baseline, rung in COMPARISONS.items():
         outcomes = []
         for name, own in made.items():
             if found := own.get(baseline):
@@ -86,7 +86,7 @@ def _trust(results: Results) -> Iterator[Claim]:
     about = results["about"]
     oracle, groups = about["settings"]["oracle"], about["counts"]["groups"]
     tested_on = f"Every score is out of fold, over {counted(groups, 'group')} of tasks."
-    if grouping := about.get("grouping"):
+    if grouping := about["grouping"]:
         tested_on += f" {grouping['twin_share']:.0%} of the tested calls also occur in training."
     yield Claim(tested_on, "table-record")
     if oracle in STRING_ORACLES:

@@ -61,7 +61,7 @@ class RunSummary(TypedDict):
     residual_minus_strongest: estimates.Difference | None
     guards: list[str]
     verdict: Verdict | None
-    finding: ScorerFinding | None
+    finding: ScorerFinding
 
 
 Spread = dict[Literal["mean", "sd"], float] | None

@@ -9,6 +9,8 @@ from edgeprobe.errors import Untestable
 from edgeprobe.utils.numbers import estimate_text
 
 T = TypeVar("T")
+# The level of every test. Intervals hold the rest, 95%.
+LEVEL = 0.05
 # The low end and the high end.
 Interval = Sequence[float]
 
@@ -44,7 +46,7 @@ class Difference(TypedDict):
     # The paper's P(Δ ≤ 0), on the resamples behind `ci_paper`.
     p_not_positive: float
     # Two-sided, by inverting `ci`: it is 0.05 or less just when `ci` excludes zero.
-    p: NotRequired[float]
+    p: float | None
 
 
 class ProbeScore(Score):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any, NotRequired
+from typing import Any
 
 from typing_extensions import TypedDict
 
@@ -32,8 +32,7 @@ class TrajectoryView(TypedDict):
     id: str
     reward: float | None
     calls: list[CallView]
-    # Graphs that were saved without the conversation lack it.
-    messages: NotRequired[list[MessageView]]
+    messages: list[MessageView]
     # The scored ones, each as i, j and the hops between them.
     pairs: list[list[int]]
     # Only the page's script reads it.
@@ -46,7 +45,7 @@ class ExplorerData(TypedDict):
     # Out-of-fold logits by "<target>/<layer or scorer>", one for each of the trajectories' pairs.
     scores: dict[str, list[float]]
     # For some of those keys: the logit at which the tables cut each trajectory's scores.
-    thresholds: NotRequired[dict[str, list[float]]]
+    thresholds: dict[str, list[float]]
 
 
 def trajectory_view(

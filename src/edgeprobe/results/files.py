@@ -8,6 +8,7 @@ from edgeprobe.errors import EdgeprobeError
 from edgeprobe.results.estimates import T
 from edgeprobe.results.explorer import ExplorerData
 from edgeprobe.results.run import About, Results
+from edgeprobe.results.upgrade import upgrade_graphs, upgraded_results
 from edgeprobe.settings import Settings
 from edgeprobe.store.layout import GRAPHS, MANIFEST, RESULTS
 from edgeprobe.store.manifest import read_manifest, read_settings
@@ -39,26 +40,29 @@ def read_results(folder: Path) -> Results:
         read_manifest(folder)
     path = folder / RESULTS
     try:
-        results: Results = json.loads(path.read_bytes())
-        about = results["about"]
+        saved = json.loads(path.read_bytes())
+        about = saved["about"]
         if about["format"] != FORMAT or about["version"] > VERSION:
             raise EdgeprobeError(
                 f"{path} has a format that this edgeprobe cannot read. Upgrade edgeprobe."
             )
+        return upgraded_results(saved)
     except OSError as error:
         raise EdgeprobeError(
             f"Cannot read {path}: {error.strerror}. Give a run folder, after `edgeprobe analyze`."
         ) from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise DamagedResults(f"{path} is damaged. `edgeprobe analyze` writes it anew.") from error
-    return results
 
 
 def read_graphs(folder: Path, about: About) -> ExplorerData | None:
     """Return the explorer's data, if it is there and belongs to these results."""
     try:
         graphs: ExplorerData = json.loads((folder / GRAPHS).read_bytes())
-        return graphs if graphs["analysis"] == about["analysis"] else None
+        if graphs["analysis"] != about["analysis"]:
+            return None
+        upgrade_graphs(graphs)
+        return graphs
     except (OSError, ValueError, KeyError, TypeError):
         return None
 

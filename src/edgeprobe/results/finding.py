@@ -36,7 +36,7 @@ class LadderResult(TypedDict):
 class ControlContrasts(TypedDict):
     """Both scorers against another model's encoding of the same text."""
 
-    probe: Contrast
+    probe: Contrast | NotTestable
     relational: Contrast | NotTestable
 
 

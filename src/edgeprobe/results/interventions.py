@@ -29,7 +29,7 @@ class Audit(TypedDict):
     perturbed: int
     # The paper's test, which ignores that both runs have the same tasks.
     fisher_p: float
-    mcnemar_p: NotRequired[float]
+    mcnemar_p: float | None
 
 
 class Perturbation(TypedDict):
@@ -43,7 +43,7 @@ class Perturbation(TypedDict):
     # The distance between the clean and the perturbed decoded graph.
     plan_shift: Effect
     # The paper's measure. Rounding alone makes it positive, as nothing is taken off.
-    plan_shift_paper: NotRequired[Effect]
+    plan_shift_paper: Effect
     share_moved: float
     mean_logit_shift: float
     drift_auroc: float
@@ -177,5 +177,5 @@ class Steering(TypedDict):
     notes: dict[str, int]
     cells: list[SteeringCell]
     confirmed: Confirmed
-    knockouts: NotRequired[list[Knockout] | NotTestable]
+    knockouts: list[Knockout] | NotTestable
     verdict: Verdict

@@ -1,6 +1,6 @@
 """What each experiment saves (docs/results.md)."""
 
-from typing import Final, NotRequired
+from typing import Final
 
 from typing_extensions import TypedDict
 
@@ -49,13 +49,13 @@ class BaselineResult(Conditional):
 class ScaffoldResult(BaselineResult):
     flexible: BaselineResult
     # By target: the probe against a hash of each call, both added to position, tools and lengths.
-    over_hash: NotRequired[dict[Target, Difference]]
+    over_hash: dict[Target, Difference]
 
 
 class RandomLabelResult(Nulls):
     transitive: Nulls | NotTestable
     # Of the probe on the residual and position together.
-    joint: NotRequired[Nulls]
+    joint: Nulls | None
 
 
 class OracleAgreement(Agreement):
@@ -75,7 +75,7 @@ class Heads(TypedDict):
     # How often each was chosen, as "block.head" with blocks from 1 and heads from 0.
     chosen: dict[str, int]
     # The heads whose interval lies above 0.5 once corrected for all heads (Bonferroni).
-    above_chance: NotRequired[list[str]]
+    above_chance: list[str] | None
 
 
 class Top1(TypedDict):
@@ -123,7 +123,7 @@ class LayerScore(Score):
     # The paper's Table 4 flips an AUROC under 0.5. No probe earns this value on new data.
     sign_resolved: float
     # It holds for all layers at once (Bonferroni).
-    ci_simultaneous: NotRequired[Interval]
+    ci_simultaneous: Interval | None
 
 
 class Layer(TypedDict):
@@ -268,7 +268,7 @@ class RandomInitResult(ProbeScore):
     random_label: Nulls
     # The default relational probe, on the random model's attention.
     relational: Compared | NotTestable | None
-    ladder: NotRequired[ControlContrasts]
+    ladder: ControlContrasts
 
 
 class ScorerResult(Measures, Powered):

@@ -62,7 +62,7 @@ class About(TypedDict):
     analysed_with: dict[str, str]
     pooled_layers: list[int]
     cross_validation: str
-    grouping: NotRequired[Grouping]
+    grouping: Grouping | None
     counts: Counts
     tools: list[str]
     edge_kinds: list[str]
@@ -105,8 +105,7 @@ class Experiments(Headline, total=False):
 
 class Results(Experiments):
     about: About
-    # Results saved by a release that had no finding lack it, until they are analysed again.
-    finding: NotRequired[dict[ScorerName, ScorerFinding]]
+    finding: dict[ScorerName, ScorerFinding]
     verdicts: dict[str, Verdict]
     counterfactual: NotRequired[Counterfactuals]
     patching: NotRequired[Patching | Untested]

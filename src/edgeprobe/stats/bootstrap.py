@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from edgeprobe.results.estimates import Difference, Interval, Score
+from edgeprobe.results.estimates import LEVEL, Difference, Interval, Score
 from edgeprobe.stats.auroc import auroc, weighted_wins, wins_of_positives
 from edgeprobe.utils.arrays import Bools, Floats, Ints
-
-LEVEL = 0.05
 
 
 @dataclass(frozen=True)

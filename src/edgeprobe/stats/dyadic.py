@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from edgeprobe.results.estimates import Interval, Mean
-from edgeprobe.stats.bootstrap import LEVEL
+from edgeprobe.results.estimates import LEVEL, Interval, Mean
 from edgeprobe.utils.arrays import Floats, Ints
 
 

@@ -48,7 +48,7 @@ def describe(member: Member) -> RunSummary:
         residual_minus_strongest=gap,
         guards=guards,
         verdict=results["verdicts"].get("direct"),
-        finding=results.get("finding", {}).get("probe"),
+        finding=results["finding"]["probe"],
     )
 
 

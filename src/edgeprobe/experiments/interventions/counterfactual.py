@@ -15,10 +15,9 @@ from edgeprobe.experiments.study import Study
 from edgeprobe.graphs.pairs import PairData
 from edgeprobe.probes.features import pair_features
 from edgeprobe.probes.folds import Fold
-from edgeprobe.results.estimates import Effect, NotTestable, Verdict, attempt, tested
+from edgeprobe.results.estimates import LEVEL, Effect, NotTestable, Verdict, attempt, tested
 from edgeprobe.results.interventions import Audit, Counterfactual, Example, Kind, Perturbation
 from edgeprobe.stats.auroc import auroc
-from edgeprobe.stats.bootstrap import LEVEL
 from edgeprobe.stats.paired import mcnemar_p, paired_effect
 from edgeprobe.stats.thresholds import held_out_thresholds
 from edgeprobe.store.folder import RunFolder

@@ -14,9 +14,8 @@ from edgeprobe.experiments.interventions.trials import SPANS, Trial, lay_out
 from edgeprobe.models.engine import Engine
 from edgeprobe.models.hooks import Patch
 from edgeprobe.models.templates.dialect import Dialect
-from edgeprobe.results.estimates import Verdict, attempt
+from edgeprobe.results.estimates import LEVEL, Verdict, attempt
 from edgeprobe.results.interventions import Confirmed, Steering, SteeringCell, SteeringOutcome
-from edgeprobe.stats.bootstrap import LEVEL
 from edgeprobe.stats.paired import mcnemar_p
 from edgeprobe.store.checkpoints import Checkpoints
 from edgeprobe.store.layout import Tensors

@@ -67,7 +67,7 @@ def layer_profile(results: Results) -> Iterator[Figure]:
         panels = canvas.subplots(1, len(targets), sharey=True, squeeze=False)[0]
         for axes, target in zip(panels, targets, strict=True):
             values = [score["auroc"] for score in profiles[target]]
-            low, high = np.transpose([s.get("ci_simultaneous", s["ci"]) for s in profiles[target]])
+            low, high = np.transpose([s["ci_simultaneous"] or s["ci"] for s in profiles[target]])
             axes.plot(layers, values, "o-", markersize=3, color=BLUE, label="probe on one layer")
             axes.fill_between(layers, low, high, color=BLUE, alpha=0.15, linewidth=0)
             if scaffold := baselines_of(results, target).get("scaffold"):
@@ -133,6 +133,6 @@ def ladder(results: Results) -> Iterator[Figure]:
             range(len(COMPARISONS)), [f"{b} ({r})" for b, r in COMPARISONS.items()]
         )
 
-    if "finding" in results and any(made.values()):
+    if any(made.values()):
         note = "Each gain, with its 95% interval and its rung. A filled point is clear of zero."
         yield draw("ladder", "The gain over each baseline", note, 2.4, paint)

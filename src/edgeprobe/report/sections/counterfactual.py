@@ -48,12 +48,12 @@ def counterfactual_tables(results: Results) -> Iterator[Table]:
         distances.append({**row, **counts, **_effect(found["oracle_distance"]), **drift})
         moved, logits = number(found["share_moved"], ".0%"), number(found["mean_logit_shift"])
         row = {**row, **_effect(found["plan_shift"]), "Moved": moved, "Mean |Δ logit|": logits}
-        paper = found.get("plan_shift_paper", found["plan_shift"])["cohens_d"]
+        paper = found["plan_shift_paper"]["cohens_d"]
         shifts.append({**row, "d as in the paper": number(paper, "+.2f")})
         if audit := tested(found["reward"]):
             counts = {"N": audit["trajectories"], "Other calls made": found["replanned"]}
             counts |= {"Clean": audit["clean"], "Perturbed": audit["perturbed"]}
-            tests = {"McNemar p": audit.get("mcnemar_p"), "The paper's Fisher p": audit["fisher_p"]}
+            tests = {"McNemar p": audit["mcnemar_p"], "The paper's Fisher p": audit["fisher_p"]}
             cells = {name: number(p, "p") for name, p in tests.items()}
             audits.append({"Output": kind, **counts, **cells})
     contrasts: list[Row] = [

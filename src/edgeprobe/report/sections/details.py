@@ -41,7 +41,7 @@ def controls(results: Results) -> Table:
     if mlp := tested(results.get("mlp")):
         rows.append(score_row(f"Linear probe on the MLP's {mlp['folds']} folds", mlp["linear"]))
     if nulls := tested(results.get("random_label")):
-        rows += null_rows("Residual + position", nulls.get("joint"))
+        rows += null_rows("Residual + position", nulls["joint"])
     rows += null_rows("Random init", random["random_label"] if random else None)
     return Table("controls", "Further controls", rows)
 
@@ -55,7 +55,7 @@ def layers(results: Results) -> Table:
     for layer in found["profile"] if (found := tested(results.get("layers"))) else ():
         scores = {target.capitalize(): layer[target] for target in TARGETS}
         raw = {name: auroc(score) for name, score in scores.items()}
-        ends = layer["direct"].get("ci_simultaneous")
+        ends = layer["direct"]["ci_simultaneous"]
         band = {"Direct, corrected": Number(layer["direct"]["auroc"], ends)} if ends else {}
         flipped = {
             f"{n}, sign-resolved": number(s["sign_resolved"] if s else None)

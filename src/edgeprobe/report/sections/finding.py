@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from edgeprobe.report.sections.sources import measure
 from edgeprobe.report.table import Number, Row, Table, auroc, number
-from edgeprobe.results.estimates import Verdict, tested
+from edgeprobe.results.estimates import LEVEL, Verdict, tested
 from edgeprobe.results.finding import ScorerName
 from edgeprobe.results.run import Results, each_null, interventions_of, nulls_of
 
@@ -32,17 +32,15 @@ class Comparison(NamedTuple):
     ours: float
     theirs: float
     gain: Number
-    p: float
+    p: float | None
 
     @property
     def is_won(self) -> bool:
-        return self.gain.value > 0 and self.p <= 0.05
+        return self.gain.value > 0 and self.p is not None and self.p <= LEVEL
 
 
 def statements(results: Results) -> list[Verdict]:
-    """Return the interventions' verdicts, or all where the results have no finding."""
-    if "finding" not in results:
-        return list(results["verdicts"].values())
+    """Return the interventions' verdicts."""
     return [part["verdict"] for part in interventions_of(results).values()]
 
 
@@ -57,7 +55,7 @@ def ladder(results: Results) -> Table:
         "tool names and lengths. A rung counts only if all below it are cleared. The sentence "
         "embedding is a trained model, and decides nothing."
     )
-    return Table("ladder", "The ladder", rows if "finding" in results else [], note)
+    return Table("ladder", "The ladder", rows, note)
 
 
 def comparisons(results: Results, name: ScorerName) -> dict[str, Comparison]:
@@ -73,7 +71,7 @@ def comparisons(results: Results, name: ScorerName) -> dict[str, Comparison]:
     contrasts = {
         "position, tools and lengths": own and own["shape"],
         "a hash of each call": own and own["hash"],
-        "random weights": random["ladder"][name] if random and "ladder" in random else None,
+        "random weights": random["ladder"][name] if random else None,
         "a sentence embedding": embedding and embedding[name],
         "comparing the texts": own and own["text"],
     }

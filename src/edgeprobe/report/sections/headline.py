@@ -78,7 +78,7 @@ def flagged_power(found: Powered) -> str:
 
 def score_row(name: str, score: Score, compared: str = "", gap: Difference | None = None) -> Row:
     within = number(cast(float | None, score.get("within_tool_pair")))
-    p = number(gap.get("p") if gap else None, "p")
+    p = number(gap["p"] if gap else None, "p")
     row: Row = {"Reader": name, "AUROC": auroc(score), "Within tool pair": within}
     return {**row, "Compared": compared, "Difference": delta(gap), "p": p}
 

@@ -40,7 +40,7 @@ def lead(about: About) -> list[str]:
 
 
 def _grouping(about: About) -> Iterator[str]:
-    field, found = about["settings"]["group_by"], about.get("grouping")
+    field, found = about["settings"]["group_by"], about["grouping"]
     if field == "task":
         groups = "Groups are tasks, as in the paper."
     elif field != "entity":
@@ -77,9 +77,9 @@ def command(about: About) -> str:
     words += ["--model", about["model"]["name"], "--dtype", about["model"]["dtype"], "--out", "DIR"]
     if re.search(r"\b[0-9a-f]{40}\b", revision := about["model"]["revision"]):
         words += ["--revision", revision]
-    if about["template"].get("file"):
+    if about["template"]["file"]:
         words += ["--chat-template", _as_argument(about["template"]["file"])]
-    for name, value in about["template"].get("arguments", {}).items():
+    for name, value in about["template"]["arguments"].items():
         words += ["--template-arg", f"{name}={json.dumps(value)}"]
     for name, default in Settings().model_dump(mode="json").items():
         if (value := about["settings"][name]) != default or name == "oracle":

@@ -51,6 +51,6 @@ def heads(results: Results) -> Iterator[Figure]:
             "table's best head is chosen on other groups. As block.head, the choices were "
             f"{', '.join(times)}."
         )
-        if (clear := found["heads"].get("above_chance")) is not None:
+        if (clear := found["heads"]["above_chance"]) is not None:
             note += f" Corrected for all heads, {len(clear)} are clear of chance."
         yield draw("heads", "Which heads carry it", note, 3.2, paint)

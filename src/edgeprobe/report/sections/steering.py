@@ -46,7 +46,7 @@ def knockout_table(results: Results) -> Table:
             "Δ margin": Number(cut["margin"]["mean"], cut["margin"]["ci"], "+.2f"),
             "… less the random heads'": Number(beyond["mean"], beyond["ci"], "+.2f"),
         }
-        for cut in (found and tested(found.get("knockouts"))) or ()
+        for cut in (found and tested(found["knockouts"])) or ()
         for beyond in [cut["margin_beyond_random"]]
     ]
     note = (

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
-from edgeprobe.results.estimates import NotTestable, Nulls, gap_text, tested
+from edgeprobe.results.estimates import LEVEL, NotTestable, Nulls, gap_text, tested
 from edgeprobe.results.finding import Contrast, ScorerFinding, ScorerName
 from edgeprobe.results.run import Results
-from edgeprobe.stats.bootstrap import LEVEL
 from edgeprobe.utils.numbers import p_phrase
 
 # With a true gain of this many half-widths of its interval, a test finds it 80% of the time.
@@ -59,7 +58,7 @@ def _rungs(results: Results, name: ScorerName) -> Iterator[list[_Test]]:
     yield [_above_chance(results, name)]
     ladder, random = tested(results.get("ladder")), tested(results.get("random_init"))
     own = tested(ladder[name]) if ladder else None
-    weights = random["ladder"][name] if random and "ladder" in random else None
+    weights = random["ladder"][name] if random else None
     yield [_beats(own and own["shape"], "position, tool names and lengths alone", "ladder")]
     yield [
         _beats(own and own["hash"], "a hash of each call's text", "ladder"),
