@@ -36,7 +36,7 @@ def site_spans(
     calls: Sequence[CallTokens], limit: int | None, own: Site | None = None
 ) -> CallSpans:
     """Return the spans of the calls whose contexts are within `limit` tokens."""
-    found = {}
+    by_call = {}
     for number, call in enumerate(calls):
         spans = {name: site(call) for name, site in BUILT_IN_SITES.items()}
         if own:
@@ -50,8 +50,8 @@ def site_spans(
                 np.asarray(span.tokens, np.int32), int(span.start)
             )
         if max(len(span.tokens) for span in spans.values()) <= (limit or np.inf):
-            found[number] = spans
-    return found
+            by_call[number] = spans
+    return by_call
 
 
 def flatten(calls: CallSpans) -> list[Span]:

@@ -57,12 +57,12 @@ def _template_arguments(_: object, __: object, texts: Sequence[str]) -> dict[str
 
 
 def _part(_: object, __: object, text: str | None) -> Part | None:
-    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text or "")
-    if text is not None and not (found and 1 <= int(found[1]) <= int(found[2])):
+    numbers = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text or "")
+    if text is not None and not (numbers and 1 <= int(numbers[1]) <= int(numbers[2])):
         raise EdgeprobeError(
             f"--shard takes K/N, with K from 1 to N and N under 10,000, not {text!r}."
         )
-    return Part(number=int(found[1]), of=int(found[2])) if found else None
+    return Part(number=int(numbers[1]), of=int(numbers[2])) if numbers else None
 
 
 def _setting(name: str, help: str, type: Any = None) -> dict[str, Any]:

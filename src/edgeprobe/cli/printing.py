@@ -42,35 +42,35 @@ def say(text: str = "") -> None:
     print(displayable(text))
 
 
-def table(found: Table) -> None:
-    if not found.rows:
+def table(shown: Table) -> None:
+    if not shown.rows:
         return
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for place, name in enumerate(found.columns):
-        numeric = place in found.numeric_columns
+    for place, name in enumerate(shown.columns):
+        numeric = place in shown.numeric_columns
         side: JustifyMethod = "right" if numeric else "left"
         grid.add_column(Text(show(name)), justify=side, overflow="fold", no_wrap=numeric)
-    for row in found.rows:
+    for row in shown.rows:
         grid.add_row(*(Text(show(cell)) for cell in row))
     console = Console()
     if not console.is_terminal:
         console.width = 200
-    console.print(Text(f"\n{show(found.title)}", style="bold"), grid)
-    if found.note:
-        say(found.note)
+    console.print(Text(f"\n{show(shown.title)}", style="bold"), grid)
+    if shown.note:
+        say(shown.note)
 
 
 def summary(results: Results, folder: Path, verbose: bool) -> None:
     if verbose:
         _all_tables(results, folder)
         return
-    found, graphs = overview(results), read_graphs(folder, results["about"])
-    for paragraph in (found.scope, *found.findings):
+    opening, graphs = overview(results), read_graphs(folder, results["about"])
+    for paragraph in (opening.scope, *opening.findings):
         _wrapped(paragraph)
         say()
-    rows = [("Better than (gain in AUROC)", *found.scorers)]
-    rows += [(f"{s.rung} {s.baseline}", *map(_briefly, s.outcomes)) for s in found.steps]
-    if any(outcome.gain for step in found.steps for outcome in step.outcomes):
+    rows = [("Better than (gain in AUROC)", *opening.scorers)]
+    rows += [(f"{s.rung} {s.baseline}", *map(_briefly, s.outcomes)) for s in opening.steps]
+    if any(outcome.gain for step in opening.steps for outcome in step.outcomes):
         for baseline, probe, attention in rows:
             say(f"{baseline:<32}{probe:<25}{attention}")
     else:
@@ -115,19 +115,19 @@ def _verdict(verdict: Verdict) -> None:
     say(verdict["sentence"])
 
 
-def as_json(found: object) -> None:
-    print(json.dumps(current_masker().data(found)))
+def as_json(value: object) -> None:
+    print(json.dumps(current_masker().data(value)))
 
 
-def decoded(found: Decoded, *, json: bool, mermaid: bool, dot: bool) -> None:
+def decoded(result: Decoded, *, json: bool, mermaid: bool, dot: bool) -> None:
     from edgeprobe.report import decoded as forms
 
     if json:
-        as_json(found)
+        as_json(result)
     elif mermaid or dot:
-        print("\n".join(forms.dot(found) if dot else forms.mermaid(found)))
+        print("\n".join(forms.dot(result) if dot else forms.mermaid(result)))
     else:
-        table(forms.edges_table(found))
+        table(forms.edges_table(result))
 
 
 def explanations(found: Explained, *, json: bool) -> None:
@@ -155,12 +155,12 @@ def explanations(found: Explained, *, json: bool) -> None:
     say(CAVEAT.format(model=found["model"]))
 
 
-def rollout(found: RolloutSummary, out: Path) -> None:
-    solved = "" if found["succeeded"] is None else f", {found['succeeded']:,} of them solved"
-    say(f"Tasks in {out}: {found['tasks']:,}{solved}")
-    say(f"Calls: {found['calls']:,}, {found['malformed_calls']:,} of them malformed")
-    say(f"Tasks that pass an output on to a later call: {found['tasks_with_an_edge']:,}")
-    say("Outcomes: " + ", ".join(f"{name} {count:,}" for name, count in found["outcomes"].items()))
+def rollout(counts: RolloutSummary, out: Path) -> None:
+    solved = "" if counts["succeeded"] is None else f", {counts['succeeded']:,} of them solved"
+    say(f"Tasks in {out}: {counts['tasks']:,}{solved}")
+    say(f"Calls: {counts['calls']:,}, {counts['malformed_calls']:,} of them malformed")
+    say(f"Tasks that pass an output on to a later call: {counts['tasks_with_an_edge']:,}")
+    say("Outcomes: " + ", ".join(f"{name} {count:,}" for name, count in counts["outcomes"].items()))
 
 
 def perturbation(results: Results, folder: Path) -> None:
@@ -178,8 +178,8 @@ def patches(results: Results, folder: Path) -> None:
 
 
 def _interventions(results: Results, folder: Path, tables: Iterable[Table], *keys: str) -> None:
-    for found in tables:
-        table(found)
+    for shown in tables:
+        table(shown)
     say()
     for what, count in provenance.skipped(results).rows:
         if str(what).startswith(keys) and "reward: not testable" not in str(what):
@@ -190,20 +190,20 @@ def _interventions(results: Results, folder: Path, tables: Iterable[Table], *key
             _verdict(verdict)
 
 
-def preview(found: "Preview", *, random_init: bool) -> None:
-    for place, context in enumerate(found.shown, 1):
-        say(f"Context {place} of {len(found.shown)}:")
+def preview(expected: "Preview", *, random_init: bool) -> None:
+    for place, context in enumerate(expected.shown, 1):
+        say(f"Context {place} of {len(expected.shown)}:")
         for line in [*current_masker().mask(context).split("\n"), ""]:
             say(line)
-    pairs, cost, model, template = found.table, found.cost, found.model, found.template
+    pairs, cost, model, template = expected.table, expected.cost, expected.model, expected.template
     rows = [
         ("Model", f"{model.name}: {model.blocks} blocks of width {model.width:,}, {model.dtype}"),
         ("Template", "; ".join([f"{template.call_format} calls", *template.adaptations])),
-        ("Trajectories", f"{found.trajectories:,}, with {found.calls:,} calls"),
-        ("Past the context", f"{found.left_out:,} calls (the limit: {model.context_length})"),
-        ("Pairs", f"{len(pairs):,} in {len(set(pairs.group)):,} groups, {found.oracle} oracle"),
+        ("Trajectories", f"{expected.trajectories:,}, with {expected.calls:,} calls"),
+        ("Past the context", f"{expected.left_out:,} calls (the limit: {model.context_length})"),
+        ("Pairs", f"{len(pairs):,} in {len(set(pairs.group)):,} groups, {expected.oracle} oracle"),
     ]
-    for target, guards in found.guards.items():
+    for target, guards in expected.guards.items():
         positives = int(pairs.labels(target).sum())
         share = f"{positives:,} positives ({positives / max(len(pairs), 1):.0%})"
         rows.append((target.capitalize(), f"{share}; {', '.join(guards) or 'no guard trips'}"))
@@ -227,29 +227,29 @@ def preview(found: "Preview", *, random_init: bool) -> None:
         rows.append(("Random init", f"{weights} again, unless --skip random_init"))
     for name, text in rows:
         say(f"{name:<17}{text}")
-    for note, count in found.notes.items():
+    for note, count in expected.notes.items():
         say(f"{note}: {count}")
 
 
-def comparison(found: Comparison, folder: Path) -> None:
+def comparison(compared: Comparison, folder: Path) -> None:
     from edgeprobe.report import comparison as tables
 
     runs = tables.benchmarks, tables.seeds, tables.depths, tables.models
     for make in (*runs, tables.transfer, tables.attention_transfer, tables.not_compared):
-        table(make(found))
-    for run in found["runs"]:
+        table(make(compared))
+    for run in compared["runs"]:
         say()
         say(f"{run['name']}: {run['finding']['sentence']}")
     say()
     say(f"Report: {folder / REPORT}")
 
 
-def graphs(found: GraphSummary, trajectories: Sequence[Trajectory], *, json: bool) -> None:
-    found = with_masked_evidence(found, trajectories)
+def graphs(result: GraphSummary, trajectories: Sequence[Trajectory], *, json: bool) -> None:
+    result = with_masked_evidence(result, trajectories)
     if json:
-        as_json(found)
+        as_json(result)
         return
-    for graph in found["graphs"]:
+    for graph in result["graphs"]:
         tools = graph["tools"]
         parent = f", a subagent of {graph['parent']}" if "parent" in graph else ""
         parent += f", started by its call {graph['parent_call']}" if "parent_call" in graph else ""
@@ -262,6 +262,6 @@ def graphs(found: GraphSummary, trajectories: Sequence[Trajectory], *, json: boo
         if graph["transitive"]:
             say("  transitive only: " + ", ".join(f"{i} → {j}" for i, j in graph["transitive"]))
     counts: Final = ("trajectories", "calls", "pairs", "direct", "transitive")
-    say(f"{found['oracle']} oracle: " + ", ".join(f"{found[key]} {key}" for key in counts))
-    if agreed := found.get("agreement"):
+    say(f"{result['oracle']} oracle: " + ", ".join(f"{result[key]} {key}" for key in counts))
+    if agreed := result.get("agreement"):
         say(f"Against {agreed['reference']}: {ratios(agreed)}")

@@ -77,9 +77,9 @@ def analyze_study(study: Study, names: Sequence[str], own: Sequence[Experiment] 
         checkpoints.mark(finished)
     for experiment in own:
         with writer.entry(name := name_of(experiment, EXPERIMENTS)):
-            found = attempt(experiment, study)
+            result = attempt(experiment, study)
             try:
-                saved = as_saved({**found})
+                saved = as_saved({**result})
             except (TypeError, AttributeError) as error:
                 raise BadArgument(
                     f"The experiment {name} must return a dict of JSON values."
@@ -92,9 +92,9 @@ def add_scorer(
     study: Study, scorer: Scorer, features: str | ArrayLike, name: str, permutations: int | None
 ) -> ScorerResult:
     with (writer := ResultsWriter(study)).entry(name):
-        found = own_scorer.run(study, scorer, features, name, permutations)
-        writer.results.setdefault("scorers", {})[name] = found
-    return as_saved(found)
+        result = own_scorer.run(study, scorer, features, name, permutations)
+        writer.results.setdefault("scorers", {})[name] = result
+    return as_saved(result)
 
 
 def open_study(

@@ -85,8 +85,8 @@ class Predictions:
     def _scores(self) -> dict[Target, Scores]:
         targets = self._study.testable_targets
         labels = np.column_stack([self._study.labels(target) for target in targets])
-        found = self._study.crossfit.scores(self.features, labels, self._scorer)
-        return dict(zip(targets, found, strict=True))
+        by_target = self._study.crossfit.scores(self.features, labels, self._scorer)
+        return dict(zip(targets, by_target, strict=True))
 
     def _refit(self, target: Target, rows: Bools, orders: list[Ints]) -> list[Null]:
         """Return a null for each set of orders, in which only these rows take part."""
@@ -101,10 +101,10 @@ class Predictions:
         count = sum(shuffled.shape[1] for shuffled in shuffles)
         with progress(f"Fitting {count} label vectors", len(folds) * len(orders)) as advance:
             logits = self._scorer.for_nulls(features, shuffles, folds, advance)
-        found = []
+        summaries = []
         for shuffled, scores, columns in zip(shuffles, logits, places, strict=True):
             aurocs = np.array(list(map(auroc, shuffled.T, scores.T)))
             # A shuffle that changes nothing must tie, whatever the solver's last digits.
             aurocs[(labels == shuffled.T).all(1)] = observed
-            found.append(nulls.summary(observed, aurocs[columns]))
-        return found
+            summaries.append(nulls.summary(observed, aurocs[columns]))
+        return summaries

@@ -30,24 +30,24 @@ class SourceMetrics:
 
     def measure(self, scores: Scores) -> Measured:
         bootstrap, pairs = self._study.crossfit.bootstrap, self._study.table.tool_pairs()
-        found = {
+        by_measure = {
             "auroc": bootstrap.auroc(self._labels, scores),
             "within_tool_pair": bootstrap.auroc(self._labels, scores, strata=pairs),
         }
         for name, choices in self.choices.items():
             if len(choices.rows):
                 rows = choices.rows.reshape(len(choices.rows), -1)[:, 0]
-                found[name] = bootstrap.mean(choices.won, rows, scores)
-        return {name: draws for name, draws in found.items() if not np.isnan(draws.point)}
+                by_measure[name] = bootstrap.mean(choices.won, rows, scores)
+        return {name: draws for name, draws in by_measure.items() if not np.isnan(draws.point)}
 
 
 def describe(measured: Measured) -> Measures:
-    found: dict[str, object] = {**measured["auroc"].score()}
+    described: dict[str, object] = {**measured["auroc"].score()}
     for name in ("within_tool_pair", "crossed", "crossed_like", "top1"):
-        found[name], found[f"{name}_ci"] = (
+        described[name], described[f"{name}_ci"] = (
             measured[name].estimate() if name in measured else (None, None)
         )
-    return cast(Measures, found)
+    return cast(Measures, described)
 
 
 def compared(theirs: Measured, ours: Measured) -> Compared:

@@ -17,10 +17,10 @@ _EDGES: dict[Target, str] = {"direct": "direct edges", "transitive": "transitive
 
 
 def verdicts(results: run.Results) -> dict[str, Verdict]:
-    found, probe = {}, tested(results.get("direct"))
+    by_name, probe = {}, tested(results.get("direct"))
 
     def add(name: str, question: str, outcome: tuple[str, str]) -> None:
-        found[name] = Verdict(question=question, answer=outcome[0], sentence=outcome[1])
+        by_name[name] = Verdict(question=question, answer=outcome[0], sentence=outcome[1])
 
     for target, edges in _EDGES.items():
         if target in results:
@@ -41,13 +41,13 @@ def verdicts(results: run.Results) -> dict[str, Verdict]:
     if failure and (horizon := tested(failure["horizons"]["2"])):
         question = "Do two calls foretell failure better than the baselines?"
         add("early_failure", question, _failure(horizon))
-    return found | {
+    return by_name | {
         k.replace(".", "_"): v["verdict"] for k, v in run.interventions_of(results).items()
     }
 
 
-def _underpowered(sentence: str, found: Powered) -> tuple[str, str]:
-    return "underpowered", f"{sentence} Underpowered ({found['reason']}): draw no conclusion."
+def _underpowered(sentence: str, result: Powered) -> tuple[str, str]:
+    return "underpowered", f"{sentence} Underpowered ({result['reason']}): draw no conclusion."
 
 
 def _against(results: run.Headline, target: Target, names: tuple[str, ...]) -> tuple[str, str]:
@@ -72,12 +72,13 @@ def _against(results: run.Headline, target: Target, names: tuple[str, ...]) -> t
             f" It {stands} the strongest baseline, {name} ({strongest['auroc']:.3f}; "
             f"difference {gap_text(gap)})."
         )
-    unbeaten = [name for name, found in baselines.items() if found["contribution"]["ci"][0] <= 0]
+    gains = {name: baseline["contribution"] for name, baseline in baselines.items()}
+    unbeaten = [name for name in gains if gains[name]["ci"][0] <= 0]
     if probe["status"] == "underpowered":
         return _underpowered(sentence, probe)
     if unbeaten:
         name = max(unbeaten, key=lambda name: baselines[name]["auroc"])
-        gain = gap_text(baselines[name]["contribution"])
+        gain = gap_text(gains[name])
         return "no", f"{sentence} Adding the residual to {name} shows no gain ({gain})."
     scaffold = tested(results.get("scaffold"))
     if scaffold and (lead := scaffold["over_hash"].get(target)) and lead["ci"][0] <= 0:
@@ -87,7 +88,7 @@ def _against(results: run.Headline, target: Target, names: tuple[str, ...]) -> t
     missing = [name for name in names if name not in baselines] + ["the graph swap"] * (not swap)
     if missing:
         return "incomplete", f"{sentence} There is no verdict without {', '.join(missing)}."
-    least = min((found["contribution"] for found in baselines.values()), key=lambda d: d["delta"])
+    least = min(gains.values(), key=lambda d: d["delta"])
     sentence += f" Adding the residual improves each baseline, by {gap_text(least)} or more."
     return "yes", sentence
 

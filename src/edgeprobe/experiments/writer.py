@@ -67,11 +67,11 @@ class ResultsWriter:
             }
             study.kept_scores.clear()
             files.write_json(self._folder / GRAPHS, self._graphs, indent=None)
-        found: dict[str, object] = {**self.results, "verdicts": verdicts(self.results)}
-        found["finding"] = findings(self.results)
+        parts: dict[str, object] = {**self.results, "verdicts": verdicts(self.results)}
+        parts["finding"] = findings(self.results)
         order = dict.fromkeys(("about", "finding", "verdicts", *Results.__annotations__))
         self.results = cast(
-            Results, files.as_saved({key: found[key] for key in order if key in found})
+            Results, files.as_saved({key: parts[key] for key in order if key in parts})
         )
         _set_aside_stale_probe(self._folder, self.results)
         files.write_json(self._folder / RESULTS, self.results)
@@ -79,14 +79,14 @@ class ResultsWriter:
 
 def _trajectory_views(study: Study) -> list[TrajectoryView]:
     """Return the explorer's view of each trajectory that has a pair, in the table's order."""
-    table, found = study.table, []
+    table, views = study.table, []
     pairs = np.column_stack([table.i, table.j, table.hops])
     for rows in table.by_trajectory():
         n = table.trajectory[rows[0]]
-        found.append(
+        views.append(
             trajectory_view(study.run.trajectories[n], study.data.graphs[n], pairs[rows].tolist())
         )
-    return found
+    return views
 
 
 def _about(study: Study) -> About:

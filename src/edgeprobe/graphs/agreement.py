@@ -17,14 +17,14 @@ class Agreement(TypedDict):
     f1: float | None
 
 
-def agreement(oracle: str, found: Set[object], reference: str, expected: Set[object]) -> Agreement:
-    shared = len(found & expected)
+def agreement(oracle: str, marked: Set[object], reference: str, expected: Set[object]) -> Agreement:
+    shared = len(marked & expected)
     return Agreement(
         oracle=oracle,
         reference=reference,
-        precision=shared / len(found) if found else None,
+        precision=shared / len(marked) if marked else None,
         recall=shared / len(expected) if expected else None,
-        f1=2 * shared / (len(found) + len(expected)) if found or expected else None,
+        f1=2 * shared / (len(marked) + len(expected)) if marked or expected else None,
     )
 
 

@@ -57,8 +57,8 @@ def find_edges(
     if isinstance(oracle, str) and oracle not in ORACLES:
         names = ", ".join((*ORACLES, CAUSAL))
         raise EdgeprobeError(f"There is no oracle {oracle!r}. Choose one of {names}.")
-    found = (built_in[oracle] if isinstance(oracle, str) else oracle)(trajectory)
-    given = list(found) if isinstance(found, Iterable) else [found]
+    returned = (built_in[oracle] if isinstance(oracle, str) else oracle)(trajectory)
+    given = list(returned) if isinstance(returned, Iterable) else [returned]
     try:
         edges = trajectory.with_edges(given).edges or ()
     except ValueError as error:
@@ -84,8 +84,9 @@ def _matches(
         if source.output is not None:
             search = rule(source.output)
             for j in range(i + 1, len(steps)):
-                if (any_time or source.answered_before(steps[j])) and (found := tuple(search(j))):
-                    yield Edge(source=i, target=j, evidence=found)
+                is_in_time = any_time or source.answered_before(steps[j])
+                if is_in_time and (evidence := tuple(search(j))):
+                    yield Edge(source=i, target=j, evidence=evidence)
 
 
 def _value_rule(steps: Sequence[Step]) -> Rule:

@@ -50,12 +50,12 @@ def summarise(
         Graph(
             id=trajectory.id,
             tools=(tools := [step.call.name for step in trajectory.steps()]),
-            edges=[[edge.source, edge.target] for edge in found],
-            evidence=_evidence(trajectory, found),
+            edges=[[edge.source, edge.target] for edge in own_edges],
+            evidence=_evidence(trajectory, own_edges),
             **_parent(trajectory),
-            transitive=transitive_only(len(tools), found),
+            transitive=transitive_only(len(tools), own_edges),
         )
-        for trajectory, found in zip(corpus.trajectories, edges, strict=True)
+        for trajectory, own_edges in zip(corpus.trajectories, edges, strict=True)
     ]
     summary = GraphSummary(
         oracle=oracle,
@@ -86,7 +86,7 @@ def _evidence(trajectory: Trajectory, edges: list[Edge]) -> list[list[dict[str, 
 
 
 def _parent(trajectory: Trajectory) -> Parent:
-    found = Parent(parent=trajectory.meta["parent"]) if "parent" in trajectory.meta else Parent()
+    link = Parent(parent=trajectory.meta["parent"]) if "parent" in trajectory.meta else Parent()
     if (call := trajectory.meta.get("parent_call", "")).isdecimal():
-        found["parent_call"] = int(call)
-    return found
+        link["parent_call"] = int(call)
+    return link

@@ -63,9 +63,9 @@ class AttentionTap:
 
     def masses(self, span: int) -> NDArray[np.float32]:
         """Return a span's attention, of shape (positions, ranges, heads)."""
-        if not (found := self._masses[span]):
+        if not (by_block := self._masses[span]):
             return np.empty((*map(len, self.queries[span]), 0), np.float32)
-        joined = torch.cat([mass.to(found[-1].device) for mass in found])
+        joined = torch.cat([mass.to(by_block[-1].device) for mass in by_block])
         return joined.cpu().permute(1, 2, 0).numpy()
 
     def watch(self, block_of: Mapping[torch.nn.Module, int], kind: str, undo: ExitStack) -> None:
@@ -154,10 +154,10 @@ class AttentionTap:
         self, block: int, heads: int, device: torch.device, weights: Callable[[_Rows], Tensor]
     ) -> None:
         self._heads[block] += heads
-        for span, found in self._masses.items():
+        for span, by_block in self._masses.items():
             if (key := (span, heads, device)) not in self._rows:
                 self._rows[key] = list(self._split(*key))
-            found.append(torch.cat([weights(rows) @ rows.inside for rows in self._rows[key]], 1))
+            by_block.append(torch.cat([weights(rows) @ rows.inside for rows in self._rows[key]], 1))
 
     def _split(self, span: int, heads: int, device: torch.device) -> Iterator[_Rows]:
         positions, ranges = self.queries[span]

@@ -75,14 +75,14 @@ def _agreeing(model: PreTrainedModel, is_unusual: bool) -> Iterator[Engine]:
     def checked(mode: Mode, attention: str | None, *passes: Pass) -> Iterator[Engine]:
         engine, logits = Engine(model, mode, attention), int(mode == "appended")
         try:
-            found = [engine.forward(one, logits=logits).residuals for one in passes][-1]
+            residuals = [engine.forward(one, logits=logits).residuals for one in passes][-1]
         except torch.OutOfMemoryError:
             raise
         except Exception:  # A model that cannot be run so may fail in any way.
             return
         errors, sizes = (
             np.linalg.norm(a, axis=(0, 2))
-            for a in (found - fresh[-len(found) :], fresh[-len(found) :])
+            for a in (residuals - fresh[-len(residuals) :], fresh[-len(residuals) :])
         )
         if (errors <= tolerance * sizes).all():
             yield engine

@@ -35,9 +35,9 @@ def attend(query: Tensor, key: Tensor, value: Tensor, scaling: float | None) -> 
         rows = query.reshape(1, key.shape[1], -1, width)
         return scaled_dot_product_attention(rows, key, value, scale=scale).reshape(1, 1, heads, -1)
     if query.is_cpu and query.dtype == torch.bfloat16 and _PRODUCTS_BEAT_FLASH:
-        found = by_matrix_products(query[0], key[0], value[0], scale)
-        if found is not None:
-            return found[None]
+        mixed = by_matrix_products(query[0], key[0], value[0], scale)
+        if mixed is not None:
+            return mixed[None]
     if query.is_cpu and past <= _SHORT_PREFIX:
         return _in_tiles(query, key, value, scale)
     if _CPU_FLASH and query.is_cpu and value.shape[-1] == width:
@@ -73,8 +73,8 @@ def _in_tiles(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor
         seen = min(before + step, total)
         mask = future[: tile.shape[2], total - before :][:, :seen]
         keys, values = key[:, :, :seen], value[:, :, :seen]
-        found = scaled_dot_product_attention(tile, keys, values, mask, scale=scale)
-        mixed.append(found.unflatten(2, (-1, group)).transpose(1, 2))
+        attended = scaled_dot_product_attention(tile, keys, values, mask, scale=scale)
+        mixed.append(attended.unflatten(2, (-1, group)).transpose(1, 2))
     return torch.cat(mixed, dim=1).flatten(2, 3)
 
 

@@ -56,10 +56,12 @@ class Checkpoint:
         with _loading(self.name):
             if self.loaded is not None:
                 return [revision_in_memory(self.loaded)]
-            found = [self.base.commit or revision_of_folder(Path(self.base.name))]
+            revisions = [self.base.commit or revision_of_folder(Path(self.base.name))]
             if self.adapter:
-                found.append(self.adapter.commit or revision_of_adapter(Path(self.adapter.name)))
-            return found
+                revisions.append(
+                    self.adapter.commit or revision_of_adapter(Path(self.adapter.name))
+                )
+            return revisions
 
     def dtype(self, choice: ModelChoice) -> str:
         if self.loaded is None:

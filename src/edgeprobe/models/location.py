@@ -21,10 +21,10 @@ class Location:
     commit: str | None = None
 
     def file(self, name: str) -> Path | None:
-        found = cached_file(
+        cached = cached_file(
             self.name, name, revision=self.commit, _raise_exceptions_for_missing_entries=False
         )
-        return Path(found) if found else None
+        return Path(cached) if cached else None
 
 
 def locate(name: str, revision: str | None) -> tuple[Location, Location | None]:

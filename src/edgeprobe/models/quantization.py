@@ -52,6 +52,6 @@ def unquantised(config: PreTrainedConfig) -> PreTrainedConfig:
 
 
 def _settings(config: PreTrainedConfig) -> dict[str, Any]:
-    found = (getattr(c, "quantization_config", None) for c in (config, config.get_text_config()))
-    settings: Any = next(filter(None, found), {})
+    configs = (getattr(c, "quantization_config", None) for c in (config, config.get_text_config()))
+    settings: Any = next(filter(None, configs), {})
     return dict(settings if isinstance(settings, dict) else settings.to_dict())

@@ -95,10 +95,10 @@ class Fits:
             columns = slice(start, start + self.most_columns)
             labels = self.labels[:, columns]
             weights = balanced_weights(labels, train)
-            found = solver.solve(Problems(labels, weights, penalty), left_out, columns)
-            if found is None:
+            corrected = solver.solve(Problems(labels, weights, penalty), left_out, columns)
+            if corrected is None:
                 return None
-            logits[left_out, columns] = found * weights.amax(0).sign()
+            logits[left_out, columns] = corrected * weights.amax(0).sign()
         return logits
 
     @cached_property

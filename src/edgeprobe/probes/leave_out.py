@@ -56,8 +56,8 @@ class LeaveOutSolver:
         on_logits = design.logits(on_weights)
 
         def inverse_times(gradient: Tensor) -> Tensor:
-            found = product(self._inverse, gradient)
-            return found.addmm_(on_weights[:, :count], removed @ gradient)
+            overall_step = product(self._inverse, gradient)
+            return overall_step.addmm_(on_weights[:, :count], removed @ gradient)
 
         def step_along(errors: Tensor, penalised: Tensor) -> Tensor:
             """Return the Newton step's product with each of `rows`."""
@@ -72,7 +72,7 @@ class LeaveOutSolver:
         neglected.addmm_(on_logits[left_out, count:].T, undone)
         weights = torch.addmm(weights, on_weights[:, :count], undone)
         logits = torch.addmm(self._logits[:, columns], on_logits[:, :count], undone)
-        descent, found = Descent(design, problems, weights, logits), torch.empty_like(undone)
+        descent, scores = Descent(design, problems, weights, logits), torch.empty_like(undone)
         for step in range(_MOST_STEPS):
             live, penalised = descent.live, descent.problems.penalty * descent.weights
             moves, samples = step_along(descent.errors, penalised).tensor_split([count])
@@ -80,9 +80,9 @@ class LeaveOutSolver:
             share /= first_square[live]
             # Steps always fall short along the first move, by the squared decrement. Unless that
             # is added, each row keeps a trace of its own label, and the null's mean rises.
-            found[:, live] = descent.logits[left_out] - moves + first_move[:, live] * share
+            scores[:, live] = descent.logits[left_out] - moves + first_move[:, live] * share
             is_still = moves.abs().amax(0) <= self._tolerance[columns][live]
             if not descent.keep(~(is_still & (share <= _DECREMENT_SHARE**2))):
-                return found
+                return scores
             descent.step(inverse_times)
         return None

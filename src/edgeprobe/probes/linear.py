@@ -62,7 +62,7 @@ class LinearProbe(FoldScorer):
             return [np.zeros(labels[fold.test].shape, np.float32) for fold in folds]
 
         fits = Fits(scaler, targets, train, self.rough)
-        found: Tensors = {}
+        fitted: Tensors = {}
         parts = (part for part in features for part in vars(part).values())
         inputs = self.checkpoints.key(self.C, self.rough, labels, *parts, *chain(*folds))
 
@@ -73,10 +73,10 @@ class LinearProbe(FoldScorer):
             return {**tests, UNCONVERGED: np.array(unconverged)}
 
         for batch in fits.batches():
-            found |= self.checkpoints.recall(self.checkpoints.key(inputs, batch), fit, batch)
-            self.notes[UNCONVERGED] += int(found[UNCONVERGED])
+            fitted |= self.checkpoints.recall(self.checkpoints.key(inputs, batch), fit, batch)
+            self.notes[UNCONVERGED] += int(fitted[UNCONVERGED])
             advance(len(batch))
-        return [found[str(k)].reshape(-1, *labels.shape[1:]) for k in range(len(folds))]
+        return [fitted[str(k)].reshape(-1, *labels.shape[1:]) for k in range(len(folds))]
 
     @torch.inference_mode()
     def weights(self, features: Columns, labels: Bools) -> tuple[Floats, float]:

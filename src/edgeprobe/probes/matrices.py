@@ -26,8 +26,8 @@ def product(a: Tensor, b: Tensor) -> Tensor:
         return product(b.T.contiguous(), a.T).T.contiguous()
     if b.shape[1] > _WIDE and b.is_contiguous():
         return a @ b
-    found: Tensor = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
-    return found
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
+    return result
 
 
 def invert_(lower: Tensor) -> Tensor:

@@ -72,12 +72,12 @@ class EachFold(FoldScorer):
     def score_folds(
         self, features: Features, labels: Bools, folds: Sequence[Fold], advance: Advance = silent
     ) -> list[Floats]:
-        rows, vectors, found = as_matrix(features), labels.reshape(len(labels), -1).T, []
+        rows, vectors, by_fold = as_matrix(features), labels.reshape(len(labels), -1).T, []
         for train, test in folds:
             logits = [self._logits(rows[train], y[train], rows[test]) for y in vectors]
-            found.append(np.transpose(logits).reshape(-1, *labels.shape[1:]))
+            by_fold.append(np.transpose(logits).reshape(-1, *labels.shape[1:]))
             advance(1)
-        return found
+        return by_fold
 
     def _logits(self, known: Floats, labels: Bools, unknown: Floats) -> Floats:
         if labels.all() or not labels.any():

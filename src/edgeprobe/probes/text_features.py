@@ -16,16 +16,16 @@ _GRAM_LENGTHS = (3, 4, 6, 8, 12)
 
 def lengths(table: PairTable, trajectories: Sequence[Trajectory]) -> Floats:
     """Return the log lengths of the source's output and of both calls' arguments: (pairs, 3)."""
-    found = np.zeros((len(table), 3))
+    by_pair = np.zeros((len(table), 3))
     for rows, trajectory in _by_trajectory(table, trajectories):
         sizes = np.log1p([(len(s.output or ""), len(_arguments(s))) for s in trajectory.steps()])
-        found[rows] = np.column_stack([sizes[table.i[rows]], sizes[table.j[rows], 1]])
-    return found
+        by_pair[rows] = np.column_stack([sizes[table.i[rows]], sizes[table.j[rows], 1]])
+    return by_pair
 
 
 def argument_overlap(table: PairTable, trajectories: Sequence[Trajectory]) -> Floats:
     """Return, for each n, the share and log count of j's argument n-grams in i's output."""
-    found = np.zeros((len(table), len(_GRAM_LENGTHS), 2))
+    overlaps = np.zeros((len(table), len(_GRAM_LENGTHS), 2))
     for rows, trajectory in _by_trajectory(table, trajectories):
         steps = trajectory.steps()
         outputs = [normalise(step.output or "") for step in steps]
@@ -34,8 +34,8 @@ def argument_overlap(table: PairTable, trajectories: Sequence[Trajectory]) -> Fl
             offered, wanted = ([_grams(t, n) for t in texts] for texts in (outputs, arguments))
             for row, i, j in zip(rows, table.i[rows], table.j[rows], strict=True):
                 shared = len(offered[i] & wanted[j])
-                found[row, column] = shared / max(len(wanted[j]), 1), np.log1p(shared)
-    return found.reshape(len(table), -1)
+                overlaps[row, column] = shared / max(len(wanted[j]), 1), np.log1p(shared)
+    return overlaps.reshape(len(table), -1)
 
 
 def user_overlap(table: PairTable, trajectories: Sequence[Trajectory]) -> Floats:

@@ -81,17 +81,20 @@ def seeds(comparison: Comparison) -> Table:
 
 
 def _transfers(comparison: Comparison) -> Iterator[tuple[Row, Transfer]]:
-    for found in filter(None, map(tested, comparison["transfer"])):
-        way = f"{found['source']} → {found['target']}" + " (underpowered)" * found["underpowered"]
-        yield {"Trained → scored": way}, found
+    for transferred in filter(None, map(tested, comparison["transfer"])):
+        way = (
+            f"{transferred['source']} → {transferred['target']}"
+            + " (underpowered)" * transferred["underpowered"]
+        )
+        yield {"Trained → scored": way}, transferred
 
 
 def transfer(comparison: Comparison) -> Table:
     rows: list[Row] = []
-    for way, found in _transfers(comparison):
-        within = {"Within tool pair": number(found["within_tool_pair"])}
-        rows.append({**way, "Reader": "edge probe", "AUROC": auroc(found), **within})
-        for name, baseline in found["baselines"].items():
+    for way, transferred in _transfers(comparison):
+        within = {"Within tool pair": number(transferred["within_tool_pair"])}
+        rows.append({**way, "Reader": "edge probe", "AUROC": auroc(transferred), **within})
+        for name, baseline in transferred["baselines"].items():
             gap = delta(baseline["residual_minus_this"])
             rows.append({**way, "Reader": name, "AUROC": auroc(baseline), "Probe − this": gap})
     note = "Direct edges. A task that both runs have is scored by a probe trained without it."
@@ -100,8 +103,8 @@ def transfer(comparison: Comparison) -> Table:
 
 def attention_transfer(comparison: Comparison) -> Table:
     rows: list[Row] = []
-    for way, found in _transfers(comparison):
-        if ours := tested(found["attention"]):
+    for way, transferred in _transfers(comparison):
+        if ours := tested(transferred["attention"]):
             scorers: dict[str, Measures] = {"attention": ours, **ours["baselines"]}
             rows += [{**way, "Reader": name, **measure_cells(s)} for name, s in scorers.items()]
     return Table("attention_transfer", "Zero-shot transfer of the attention reader", rows)
@@ -150,10 +153,10 @@ def not_compared(comparison: Comparison) -> Table:
         (f"Trend for {t['model']}", t.get("reason")) for t in comparison["trends"]
     ]
     ways = {f"Transfer {t['source']} → {t['target']}": t for t in comparison["transfer"]}
-    reasons += [(name, found.get("reason")) for name, found in ways.items()]
+    reasons += [(name, transferred.get("reason")) for name, transferred in ways.items()]
     for name, tried in ways.items():
-        if found := tested(tried):
-            reasons.append((f"{name}, attention", found["attention"].get("reason")))
+        if transferred := tested(tried):
+            reasons.append((f"{name}, attention", transferred["attention"].get("reason")))
     profiled = {run["name"] for run in comparison["depths"]}
     lacking = (run["name"] for run in comparison["runs"] if run["name"] not in profiled)
     reasons += [(f"Depths of {name}", "it has no layer profile") for name in lacking]

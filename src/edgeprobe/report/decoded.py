@@ -42,7 +42,7 @@ def edges_table(decoded: Decoded) -> Table:
 def mermaid(decoded: Decoded) -> Iterator[str]:
     def quoted(text: str) -> str:
         return (
-            '"' + re.sub(r"[^\w ./-]", lambda found: f"#{ord(found[0])};", displayable(text)) + ' "'
+            '"' + re.sub(r"[^\w ./-]", lambda match: f"#{ord(match[0])};", displayable(text)) + ' "'
         )
 
     yield "flowchart LR"

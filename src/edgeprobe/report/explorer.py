@@ -87,8 +87,13 @@ def masked_view(view: TrajectoryView) -> TrajectoryView:
 
 def best_scorer(results: Results) -> str:
     """Name the scorer with the highest AUROC on direct edges. A single layer is no candidate."""
-    found = {"pooled": probe_of(results, "direct"), "attention": tested(results.get("relational"))}
+    built_in = {
+        "pooled": probe_of(results, "direct"),
+        "attention": tested(results.get("relational")),
+    }
     aurocs = {
-        name: own["auroc"] for name, own in {**found, **results.get("scorers", {})}.items() if own
+        name: own["auroc"]
+        for name, own in {**built_in, **results.get("scorers", {})}.items()
+        if own
     }
     return max(aurocs, key=aurocs.__getitem__, default="pooled")

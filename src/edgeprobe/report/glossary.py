@@ -110,19 +110,19 @@ _ANY = re.compile("|".join(rf"\b({term.pattern})\b" for term in TERMS), re.IGNOR
 def with_terms(cell: Cell, seen: set[str]) -> Markup:
     """Return escaped text, in which each term not yet `seen` is a button that explains it."""
     text, html, position = show(cell), Markup(), 0
-    for found in _ANY.finditer(text):
-        if (term := TERMS[(found.lastindex or 1) - 1]).name not in seen:
+    for match in _ANY.finditer(text):
+        if (term := TERMS[(match.lastindex or 1) - 1]).name not in seen:
             seen.add(term.name)
-            html += escape(text[position : found.start()]) + _button(term, found[0])
-            position = found.end()
+            html += escape(text[position : match.start()]) + _button(term, match[0])
+            position = match.end()
     return html + escape(text[position:])
 
 
 def terms_in(svg: str, seen: set[str]) -> list[Markup]:
     """Return a button for each further term in a figure's own labels."""
     labels = " ".join(re.findall(r">([^<]+)</text>", svg))
-    found = dict.fromkeys(TERMS[(match.lastindex or 1) - 1] for match in _ANY.finditer(labels))
-    return [_button(term, term.name) for term in found if term.name not in seen]
+    terms = dict.fromkeys(TERMS[(match.lastindex or 1) - 1] for match in _ANY.finditer(labels))
+    return [_button(term, term.name) for term in terms if term.name not in seen]
 
 
 def _button(term: Term, text: str) -> Markup:

@@ -115,10 +115,10 @@ def _escaped(text: str) -> str:
 def _spelt(text: str) -> str:
     """Write each character that pdfLaTeX cannot set as its code point."""
 
-    def spelt(found: re.Match[str]) -> str:
-        code = ord(found[0])
-        is_accented = code < 0x180 and _ACCENTED.fullmatch(unicodedata.normalize("NFD", found[0]))
-        return found[0] if is_accented or code in _LATEX else f"<U+{code:04X}>"
+    def spelt(match: re.Match[str]) -> str:
+        code = ord(match[0])
+        is_accented = code < 0x180 and _ACCENTED.fullmatch(unicodedata.normalize("NFD", match[0]))
+        return match[0] if is_accented or code in _LATEX else f"<U+{code:04X}>"
 
     return re.sub(r"[^\x00-\x7f]", spelt, text)
 

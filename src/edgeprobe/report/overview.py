@@ -73,10 +73,10 @@ def _steps(results: Results) -> Iterator[Step]:
     for baseline, rung in COMPARISONS.items():
         outcomes = []
         for name, own in made.items():
-            if found := own.get(baseline):
+            if comparison := own.get(baseline):
                 win = "yes" if rung <= results["finding"][name]["rung"] else "unsure"
-                gain = str(Number(found.gain.value, form="+.3f"))
-                outcomes.append(Outcome(win if found.is_won else "no", gain))
+                gain = str(Number(comparison.gain.value, form="+.3f"))
+                outcomes.append(Outcome(win if comparison.is_won else "no", gain))
             else:
                 outcomes.append(Outcome("not tested", ""))
         yield Step(rung, baseline, outcomes)

@@ -126,10 +126,10 @@ def attempt(compute: Callable[..., T], *arguments: object) -> T | NotTestable:
         return NotTestable(status="not testable", reason=str(reason))
 
 
-def tested(found: T | NotTestable | None) -> T | None:
+def tested(result: T | NotTestable | None) -> T | None:
     """Return a result, or None if it was not run or is not testable."""
-    is_untested = isinstance(found, dict) and found.get("status") == "not testable"
-    return None if is_untested else cast(T, found)
+    is_untested = isinstance(result, dict) and result.get("status") == "not testable"
+    return None if is_untested else cast(T, result)
 
 
 def gap_text(difference: Difference) -> str:

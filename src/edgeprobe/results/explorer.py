@@ -113,14 +113,14 @@ def excerpt(text: str, value: str) -> list[str] | None:
     """Return the text before, at and after a value, however JSON has escaped or spaced it."""
     words = ["|".join(map(re.escape, _spellings(word))) for word in value.split()]
     pattern = r"(?:\s|\\[nrt])+".join(f"(?:{word})" for word in words)
-    found = re.search(rf"(?<!\w){pattern}(?!\w)", text) or re.search(pattern, text)
-    if not words or not found:
+    match = re.search(rf"(?<!\w){pattern}(?!\w)", text) or re.search(pattern, text)
+    if not words or not match:
         return None
-    start, end = found.span()
+    start, end = match.span()
     before, after = text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT]
     return [
         "…" * (start > _CONTEXT) + before,
-        _head(found[0]),
+        _head(match[0]),
         after + "…" * (end + _CONTEXT < len(text)),
     ]
 

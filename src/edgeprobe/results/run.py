@@ -129,26 +129,28 @@ def baselines_of(results: Headline, target: Target) -> dict[str, questions.Condi
     scaffold = tested(results.get("scaffold"))
     flexible = scaffold["flexible"] if scaffold else None
     direct = tested(results.get("position")), scaffold, flexible, tested(results.get("surface"))
-    found = (b if target == "direct" or not b else tested(b["transitive"]) for b in direct)
-    return {name: baseline for name, baseline in zip(BASELINES, found, strict=True) if baseline}
+    for_target = (b if target == "direct" or not b else tested(b["transitive"]) for b in direct)
+    return {
+        name: baseline for name, baseline in zip(BASELINES, for_target, strict=True) if baseline
+    }
 
 
 def nulls_of(results: Headline, target: Target) -> dict[str, Null]:
-    found = tested(results.get("random_label"))
-    return each_null(found if target == "direct" or not found else tested(found["transitive"]))
+    nulls = tested(results.get("random_label"))
+    return each_null(nulls if target == "direct" or not nulls else tested(nulls["transitive"]))
 
 
 def each_null(nulls: Nulls | None) -> dict[str, Null]:
-    found: Any = nulls or {}
+    by_name: Any = nulls or {}
     keys = ("graph_swap", "within_tool_pair", "uniform")
-    return {key: found[key] for key in keys if tested(found.get(key))}
+    return {key: by_name[key] for key in keys if tested(by_name.get(key))}
 
 
 def interventions_of(results: Results) -> dict[str, Counterfactual | Patching | Steering]:
     """Return the tested interventions, by their paths in the file."""
     modes = results.get("counterfactual", {})
-    found: dict[str, Counterfactual | Patching | Steering | NotTestable | None] = {
+    parts: dict[str, Counterfactual | Patching | Steering | NotTestable | None] = {
         **{f"counterfactual.{mode}": modes.get(mode) for mode in MODES},
         **{"patching": results.get("patching"), "steering": results.get("steering")},
     }
-    return {path: kept for path, part in found.items() if (kept := tested(part))}
+    return {path: kept for path, part in parts.items() if (kept := tested(part))}

@@ -75,12 +75,12 @@ def _by_running_sums(
     in_runs = csr_array(
         (np.ones(len(order)), (runs, groups[order])), (len(places) + 1, weights.shape[1])
     )
-    picks, found = _picks(groups[labels], marked, weights.shape[1], len(places) + 1), []
+    picks, sums = _picks(groups[labels], marked, weights.shape[1], len(places) + 1), []
     for some in np.array_split(weights, -(-len(weights) // 16)):
         by_group = some.T.copy()
         counts = picks @ np.cumsum(in_runs @ by_group, axis=0)
-        found.append((counts.reshape(2, *by_group.shape) * by_group).sum(1))
-    return np.hstack(found)
+        sums.append((counts.reshape(2, *by_group.shape) * by_group).sum(1))
+    return np.hstack(sums)
 
 
 def _picks(owners: Ints, marks: Iterable[Ints], groups: int, places: int) -> csr_array:

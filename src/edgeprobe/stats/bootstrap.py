@@ -183,8 +183,8 @@ def _quantiles(draws: Floats, z: Floats) -> Floats:
     last = max(float(ndtri(1 - 5 / max(len(draws), 10))), 1)
     within, side = np.clip(z, -last, last), np.sign(z)
     ends, inner = (np.quantile(draws, ndtr(at)) for at in (within, within - side))
-    found: Floats = ends + np.abs(z - within) * (ends - inner)
-    return found
+    quantiles: Floats = ends + np.abs(z - within) * (ends - inner)
+    return quantiles
 
 
 def _finite(values: Floats) -> Floats:

@@ -32,15 +32,15 @@ class Crossings:
 
 
 def crossings(table: PairTable, labels: Bools) -> Crossings:
-    found = []
+    crossed = []
     for rows in table.by_trajectory():
         at = {(int(table.i[row]), int(table.j[row])): row for row in rows}
         edges = [Edge(source=i, target=j) for (i, j), row in at.items() if labels[row]]
-        found += [
+        crossed += [
             (at[a, c], at[b, d], at[a, d], at[b, c])
             for a, b, c, d in crossed_sets(edges[:MOST_EDGES])
         ]
-    return Crossings(np.array(found, np.int64).reshape(-1, 4))
+    return Crossings(np.array(crossed, np.int64).reshape(-1, 4))
 
 
 def like_calls(table: PairTable) -> Ints:

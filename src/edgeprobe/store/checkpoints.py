@@ -62,12 +62,12 @@ class Checkpoints:
             with safetensors.safe_open(self._files[key], "numpy") as file:
                 names = json.loads(file.metadata()[key])
                 return {name: file.get_tensor(f"{key}/{name}") for name in names}
-        found = {name: np.array(a, order="C") for name, a in compute(*arguments).items()}
+        tensors = {name: np.array(a, order="C") for name, a in compute(*arguments).items()}
         if self._folder:
-            self._unwritten[key] = found
+            self._unwritten[key] = tensors
             if time.monotonic() - self._last_write >= SECONDS:
                 self.write()
-        return found
+        return tensors
 
     def mark(self, key: str) -> None:
         """Record as done a step that stores its result elsewhere."""
@@ -77,8 +77,12 @@ class Checkpoints:
     def write(self) -> None:
         if self._folder and (steps := self._unwritten):
             data = safetensors.numpy.save(
-                {f"{key}/{name}": a for key, found in steps.items() for name, a in found.items()},
-                {key: json.dumps(list(found)) for key, found in steps.items()},
+                {
+                    f"{key}/{name}": a
+                    for key, tensors in steps.items()
+                    for name, a in tensors.items()
+                },
+                {key: json.dumps(list(tensors)) for key, tensors in steps.items()},
             )
             path = self._folder / f"{sha256(data)}.safetensors"
             write_atomically(path, data)

@@ -90,15 +90,17 @@ class RunFolder:
             )
         places = np.concatenate([np.arange(len(t.steps())) for t in self.trajectories])
         numbers = self.call_numbers[targets]
-        found = np.empty(
+        features = np.empty(
             (len(targets), sum(self.manifest.heads), len(layout.ATTENTION_STATS)), np.float32
         )
         for calls, file in self._shards():
             starts = np.full(len(places), -1)
             starts[calls] = np.cumsum(places[calls]) - places[calls]
             here = starts[numbers] >= 0
-            found[here] = file.get_tensor(layout.ATTENTION)[starts[numbers[here]] + sources[here]]
-        return found
+            features[here] = file.get_tensor(layout.ATTENTION)[
+                starts[numbers[here]] + sources[here]
+            ]
+        return features
 
     def span(self, call: int, site: str) -> tuple[NDArray[np.int32], int]:
         """Return a site's context and its start there. `call` is a number, not a row."""
@@ -116,12 +118,12 @@ class RunFolder:
         """Return the stored edges of an oracle. A built-in one's are found if they are missing."""
         path = self.folder / layout.EDGES / f"{settings.oracle}.json"
         with suppress(OSError, ValueError):
-            found = self._new_edges.get(path) or StoredEdges.model_validate(
+            stored = self._new_edges.get(path) or StoredEdges.model_validate(
                 json.loads(path.read_bytes())
             )
-            has_keys = settings.oracle != "typed" or found.id_keys == settings.id_keys
-            if has_keys and found.trajectories_sha256 == self.manifest.trajectories_sha256:
-                return found.graphs
+            has_keys = settings.oracle != "typed" or stored.id_keys == settings.id_keys
+            if has_keys and stored.trajectories_sha256 == self.manifest.trajectories_sha256:
+                return stored.graphs
         graphs = [find_edges(t, settings.oracle, settings.id_keys) for t in self.trajectories]
         return self.set_edges(settings, graphs)
 

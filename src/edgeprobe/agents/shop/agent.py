@@ -61,12 +61,12 @@ class _Agent(Script):
     def _identify(self) -> Generator[None, None, Known]:
         kind, said, corrected = self._task.identity
         if self._customer is None and kind == "email":
-            found = self.call("find_customer", email=Known(said))
-            if "error" in found.value:
+            lookup = self.call("find_customer", email=Known(said))
+            if "error" in lookup.value:
                 self.say("I cannot find that email.")
                 self.hear(f"Sorry, it is {corrected}.")
-                found = self.call("find_customer", email=Known(corrected))
-            self._customer = found["customer_id"]
+                lookup = self.call("find_customer", email=Known(corrected))
+            self._customer = lookup["customer_id"]
             yield
         return self._customer or Known(said)
 

@@ -66,11 +66,11 @@ def _transfers(members: Sequence[Member], device: str) -> list[TestedWay | Untes
             raise Untestable("the models differ, and a probe fits only its own model's residuals")
         log.info("Transfer: %s to %s", members[a].name, members[b].name)
         same = members[a].benchmark == members[b].benchmark
-        found = transfer(study(a), study(b), same_benchmark=same)
+        transferred = transfer(study(a), study(b), same_benchmark=same)
         for note, count in (+study(a).probe.notes).items():
             log.warning("%s: %s", note, count)
         study(a).probe.notes.clear()
-        return found
+        return transferred
 
     def way(a: int, b: int) -> TestedWay | UntestedWay:
         names = {"source": members[a].name, "target": members[b].name}

@@ -52,8 +52,8 @@ def describe(member: Member) -> RunSummary:
     )
 
 
-def _auroc(found: Score | None) -> Auroc | None:
-    return Auroc(auroc=found["auroc"], ci=found["ci"]) if found else None
+def _auroc(score: Score | None) -> Auroc | None:
+    return Auroc(auroc=score["auroc"], ci=score["ci"]) if score else None
 
 
 def _sets(members: Sequence[Member], key: Callable[[Member], Hashable]) -> list[list[Member]]:
@@ -106,9 +106,11 @@ def models(members: Sequence[Member]) -> list[list[BothProbes]]:
     """Return the sets of runs that read the same conversations with different models."""
     sets = defaultdict(list)
     for member in members:
-        if found := tested(member.results.get("relational")):
-            paper = found["baselines"]["paper"]
-            attention = cast(Measures, {key: value for key, value in found.items() if key in paper})
+        if relational := tested(member.results.get("relational")):
+            paper = relational["baselines"]["paper"]
+            attention = cast(
+                Measures, {key: value for key, value in relational.items() if key in paper}
+            )
             sets[member.logs].append(BothProbes(name=member.name, attention=attention, paper=paper))
     return [alike for alike in sets.values() if len(alike) > 1]
 

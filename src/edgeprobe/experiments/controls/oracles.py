@@ -13,10 +13,10 @@ def run(study: Study) -> OraclesResult:
         return edge_keys(study.run.edges(study.settings.changed(oracle=oracle)))
 
     own = study.settings.oracle
-    found = {name: edges(name) for name in (own, *(ORACLES if is_provided else STRING_ORACLES))}
+    by_oracle = {name: edges(name) for name in (own, *(ORACLES if is_provided else STRING_ORACLES))}
     return OraclesResult(
         agreement=[
-            OracleAgreement(**agreement(name, keys, own, found[own]), edges=len(keys))
-            for name, keys in found.items()
+            OracleAgreement(**agreement(name, keys, own, by_oracle[own]), edges=len(keys))
+            for name, keys in by_oracle.items()
         ]
     )

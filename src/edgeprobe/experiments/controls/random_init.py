@@ -20,15 +20,15 @@ def run(study: Study) -> RandomInitResult:
 
     study.labels()
     untrained = capture_untrained(study.run, study.settings.seed, study.device, study.scheduler)
-    found = against_untrained(study, partial(untrained.mean_of_layers, study.settings.site))
+    control = against_untrained(study, partial(untrained.mean_of_layers, study.settings.site))
     try:
         trained, metrics, table = study.attention, SourceMetrics(study), study.table
         random = study.fit(untrained.attention(table.rows[:, 1], table.i))
-        found["relational"] = compared(*(metrics.measure(f.scores()) for f in (random, trained)))
-        found["ladder"]["relational"] = over_encoding(study, trained, random)
+        control["relational"] = compared(*(metrics.measure(f.scores()) for f in (random, trained)))
+        control["ladder"]["relational"] = over_encoding(study, trained, random)
     except Untestable as reason:
-        found["relational"] = NotTestable(status="not testable", reason=str(reason))
-    return found
+        control["relational"] = NotTestable(status="not testable", reason=str(reason))
+    return control
 
 
 def against_untrained(study: Study, mean_of: Callable[[Sequence[int]], Floats]) -> RandomInitResult:

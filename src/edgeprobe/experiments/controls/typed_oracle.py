@@ -16,11 +16,13 @@ def run(study: Study) -> TypedOracleResult:
     if (oracle := study.settings.oracle) == "typed":
         raise Untestable("the run's own oracle is typed already")
     typed = Study(study.run, study.settings.changed(oracle="typed"), study.probe, study.device)
-    found, expected = typed.labels(), study.table.labels("direct")
+    typed_labels, expected = typed.labels(), study.table.labels("direct")
     swaps = {target: attempt(typed.residual.graph_swap, target) for target in TARGETS}
     return TypedOracleResult(
-        agreement=agreement("typed", {*np.flatnonzero(found)}, oracle, {*np.flatnonzero(expected)}),
-        same_label_share=(found == expected).mean(),
+        agreement=agreement(
+            "typed", {*np.flatnonzero(typed_labels)}, oracle, {*np.flatnonzero(expected)}
+        ),
+        same_label_share=(typed_labels == expected).mean(),
         direct=direct.run(typed),
         transitive=attempt(direct.transitive, typed),
         position=conditional.position(typed),

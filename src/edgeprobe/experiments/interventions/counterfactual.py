@@ -80,9 +80,9 @@ def measure(
     }
     kinds = {
         kind: attempt(
-            _summary, study, found, placebos, [v for v in variants if v.kind == kind], live
+            _summary, study, measured, placebos, [v for v in variants if v.kind == kind], live
         )
-        for kind, found in by_kind.items()
+        for kind, measured in by_kind.items()
     }
     contrasts = {
         kind: attempt(_contrast, by_kind.get("empty", []), by_kind[kind])
@@ -223,18 +223,20 @@ def _examples(study: Study, decoded: list[_Decoded]) -> list[Example]:
 def _verdict(contrasts: dict[Kind, Effect | NotTestable], live: bool) -> Verdict:
     mode = "With the agent going on live" if live else "With the plan held fixed"
     question = f"{mode}, does an emptied output move the decoded graph more than changed values do?"
-    found = {kind: gap for kind, tried in contrasts.items() if (gap := tested(tried))}
-    if not found:
+    tested_gaps = {kind: gap for kind, tried in contrasts.items() if (gap := tested(tried))}
+    if not tested_gaps:
         sentence = "It takes an emptied output and a value corruption of the same trajectories."
         return Verdict(question=question, answer="not testable", sentence=sentence)
     gaps = (
         f"{g['mean_shift']:+z.2f} against {k} ({p_phrase(g['wilcoxon_p'])})"
-        for k, g in found.items()
+        for k, g in tested_gaps.items()
     )
-    answer = "yes" if len(found) == len(VALUE_KINDS) else "incomplete"
-    if not all(gap["mean_shift"] > 0 and gap["wilcoxon_p"] <= LEVEL for gap in found.values()):
+    answer = "yes" if len(tested_gaps) == len(VALUE_KINDS) else "incomplete"
+    if not all(
+        gap["mean_shift"] > 0 and gap["wilcoxon_p"] <= LEVEL for gap in tested_gaps.values()
+    ):
         answer = "no"
-    if min(gap["groups"] for gap in found.values()) < FEWEST_GROUPS:
+    if min(gap["groups"] for gap in tested_gaps.values()) < FEWEST_GROUPS:
         answer = "underpowered"
     sentence = f"In edges moved for each trajectory, emptying differs by {', '.join(gaps)}."
     return Verdict(question=question, answer=answer, sentence=sentence)

@@ -23,8 +23,8 @@ Heads = Sequence[tuple[int, int]]
 
 def ranked_heads(results: Results) -> Heads:
     """Return all heads, by how well each named the source in the run's own logs."""
-    found = tested(results.get("relational"))
-    blocks = found["heads"]["within_tool_pair"] if found else []
+    relational = tested(results.get("relational"))
+    blocks = relational["heads"]["within_tool_pair"] if relational else []
     merits = {
         (b, h): m for b, heads in enumerate(blocks) for h, m in enumerate(heads) if m is not None
     }
@@ -51,12 +51,12 @@ def measure(
         choice, lead = trial.choice(engine.run(trial.contexts[0], patch=patch).logits)
         return choice != 0, -lead
 
-    found = []
+    outcomes = []
     for best in sets:
         others = rng.choice(range(len(best), len(ranked)), len(best), replace=False)
-        found.append([without(best), without([ranked[k] for k in others])])
+        outcomes.append([without(best), without([ranked[k] for k in others])])
     # Knocking out no head runs the same passes, and so has the same rounding.
-    effects: Floats = np.reshape(found, (-1, 2, 2)) - [0, without(())[1]]
+    effects: Floats = np.reshape(outcomes, (-1, 2, 2)) - [0, without(())[1]]
     return effects
 
 

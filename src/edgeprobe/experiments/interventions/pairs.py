@@ -25,16 +25,16 @@ def differing_edges(
 ) -> list[tuple[int, int, int, int]]:
     """Return (trajectory, trajectory, source, target) for each minimal pair."""
     edges = [{(edge.source, edge.target) for edge in graph} for graph in graphs]
-    found = []
+    candidates = []
     for a, b in combinations(range(len(tools)), 2):
         if (shared := _shared(tools[a], tools[b])) > 1:
             differing = [(i, j) for i, j in edges[a] ^ edges[b] if j < shared]
-            found += [(a, b, *differing[0])] if len(differing) == 1 else []
-    return found
+            candidates += [(a, b, *differing[0])] if len(differing) == 1 else []
+    return candidates
 
 
 def assign_roles(
-    found: Sequence[tuple[int, int, int, int]],
+    differing: Sequence[tuple[int, int, int, int]],
     tools: Sequence[Sequence[str]],
     table: PairTable,
     rng: np.random.Generator,
@@ -42,7 +42,7 @@ def assign_roles(
     """Choose each pair's recipient at random, and a control. Pairs with unstored calls go."""
     row_of = table.row_of()
     labels, tool_pairs, pairs = table.labels("direct"), table.tool_pairs(), []
-    for a, b, i, j in found:
+    for a, b, i, j in differing:
         if (a, i, j) not in row_of or (b, i, j) not in row_of:
             continue
         recipient, donor = rng.permutation([row_of[a, i, j], row_of[b, i, j]]).tolist()

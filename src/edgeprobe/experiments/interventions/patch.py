@@ -41,10 +41,10 @@ def patch_runs(
         if earlier and "oracle" in earlier:
             others[earlier["oracle"]] = earlier
         others.pop(settings.oracle, None)
-        found = cast(Patching | Untested, attempt(patching.run, data, recorded, limit))
+        patching_result = cast(Patching | Untested, attempt(patching.run, data, recorded, limit))
         counts = {"limit": limit, "steering_tasks": steering_tasks}
-        found["options"] = {"oracle": settings.oracle, **counts}
-        found["other_oracles"], writer.results["patching"] = others, found
+        patching_result["options"] = {"oracle": settings.oracle, **counts}
+        patching_result["other_oracles"], writer.results["patching"] = others, patching_result
     if steering_tasks:
         with writer.entry("steering"):
             arguments = recorded.engine, recorded.dialect, steering_tasks, settings.seed

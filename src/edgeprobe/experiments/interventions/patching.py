@@ -39,14 +39,14 @@ _FORWARD_DEPTHS = (0, 14, 41, 57)
 
 
 def run(data: PatchData, recorded: RecordedModel, limit: int) -> Patching | Untested:
-    settings, found = data.settings, differing_edges(data.pairs.tools, data.pairs.graphs)
+    settings, candidates = data.settings, differing_edges(data.pairs.tools, data.pairs.graphs)
     rng = np.random.default_rng([settings.seed, *b"patching"])
-    chosen = [found[k] for k in sorted(rng.permutation(len(found))[:limit])]
+    chosen = [candidates[k] for k in sorted(rng.permutation(len(candidates))[:limit])]
     stored = assign_roles(chosen, data.pairs.tools, data.table, rng)
     pairs = [pair for pair in stored if data.can_train_without(pair)]
     notes = Counter(
         {
-            "minimal pairs past the limit": len(found) - len(chosen),
+            "minimal pairs past the limit": len(candidates) - len(chosen),
             "minimal pairs with a call beyond the context": len(chosen) - len(stored),
             "minimal pairs that leave one class to train on": len(stored) - len(pairs),
         }
@@ -54,7 +54,7 @@ def run(data: PatchData, recorded: RecordedModel, limit: int) -> Patching | Unte
     if len(pairs) < FEWEST_PAIRS:
         reason = f"it takes {FEWEST_PAIRS} usable minimal pairs, and there are {len(pairs)}"
         return Untested(
-            status="not testable", reason=reason, oracle=settings.oracle, pairs=len(found)
+            status="not testable", reason=reason, oracle=settings.oracle, pairs=len(candidates)
         )
     feature = feature_level(data, pairs)
     forward = attempt(_forward, data, recorded, pairs, notes)
@@ -63,7 +63,7 @@ def run(data: PatchData, recorded: RecordedModel, limit: int) -> Patching | Unte
         status="ok" if tasks >= FEWEST_GROUPS else "underpowered",
         oracle=settings.oracle,
         runs=len(data.runs),
-        pairs=len(found),
+        pairs=len(candidates),
         patched=len(pairs),
         tasks=tasks,
         with_control=sum(pair.control is not None for pair in pairs),
@@ -114,15 +114,15 @@ def _forward(
 
     # The source's half of the probe's input stays clean: only what reached the target counts.
     inputs = []
-    for pair, found in zip(pairs, traces, strict=True):
-        halves = pool(data.residuals[rows[pair.recipient, :1]]), found["targets"]
+    for pair, traced in zip(pairs, traces, strict=True):
+        halves = pool(data.residuals[rows[pair.recipient, :1]]), traced["targets"]
         inputs.append(np.stack(np.broadcast_arrays(*halves), axis=1))
     return Forward(
         pairs=len(pairs),
         tasks=len(np.unique(tasks_of(data, pairs))),
         layers=shifts(data, pairs, layers, inputs),
         behaviour=_behaviour(data, recorded, pairs, layers, traces),
-        self_patch=max(float(found["self_patch"]) for found in traces),
+        self_patch=max(float(traced["self_patch"]) for traced in traces),
     )
 
 
@@ -155,8 +155,8 @@ def _behaviour(
         has_edge = any((edge.source, edge.target) == (source, target) for edge in edges)
         return bool(has_edge == data.labels[pair.donor])
 
-    nll = np.array([found["donor_nll"] - found["donor_nll"][0] for found in traces])
-    calls = [[found[f"call {k}"] for k in range(nll.shape[1])] for found in traces]
+    nll = np.array([traced["donor_nll"] - traced["donor_nll"][0] for traced in traces])
+    calls = [[traced[f"call {k}"] for k in range(nll.shape[1])] for traced in traces]
     moved = np.array([[not np.array_equal(call, own[0]) for call in own] for own in calls])
     return [
         Behaviour(

@@ -55,14 +55,14 @@ def perturb_run(
     writer = ResultsWriter(study)
     with writer.entry("counterfactual"):
         tried = attempt(_perturb, study, recorded, loop, chosen, limit, site)
-        found = cast(Counterfactual | Untested, tried)
+        result = cast(Counterfactual | Untested, tried)
         environment = loop.setup.environment if loop else None
-        found["options"] = {"live": environment, "kinds": ",".join(chosen), "limit": limit}
+        result["options"] = {"live": environment, "kinds": ",".join(chosen), "limit": limit}
         earlier = writer.results.get("counterfactual", {})
-        modes = {m: earlier[m] for m in MODES if m in earlier} | {MODES[bool(loop)]: found}
+        modes = {m: earlier[m] for m in MODES if m in earlier} | {MODES[bool(loop)]: result}
         is_testable = any(map(tested, modes.values()))
         writer.results["counterfactual"] = cast(
-            Counterfactuals, modes if is_testable else {**modes, **found}
+            Counterfactuals, modes if is_testable else {**modes, **result}
         )
     return writer.results
 
@@ -115,18 +115,18 @@ def _perturb(
     thresholds_of(study)
     clean, notes = study.run.trajectories, Counter[str]()
     with_placebo = choose([*kinds, "none"], KINDS, "perturbation")
-    found = variants.teacher_forced(clean, with_placebo, study.settings, limit, notes)
+    perturbed = variants.teacher_forced(clean, with_placebo, study.settings, limit, notes)
     # Named by its contents, so that a stopped command goes on and another never mixes with it.
-    plan = trajectories_sha256(variant.trajectory for variant in found)
+    plan = trajectories_sha256(variant.trajectory for variant in perturbed)
     facts = [plan, bool(loop)] + [name_of(site)] * bool(site)
     name = sha256(json.dumps(facts).encode())[:12]
     folder = study.run.folder / COUNTERFACTUALS
-    if loop and found:
-        found = variants.live(clean, found, loop, folder / f"{name}.jsonl", notes)
+    if loop and perturbed:
+        perturbed = variants.live(clean, perturbed, loop, folder / f"{name}.jsonl", notes)
         loop.close()
-    if not found:
+    if not perturbed:
         causes = "; ".join(f"{note}: {count}" for note, count in (+notes).items())
         raise Untestable(f"no trajectory can be perturbed ({causes})")
-    corpus = Corpus([variant.trajectory for variant in found])
+    corpus = Corpus([variant.trajectory for variant in perturbed])
     capture_corpus(corpus, recorded.choice, folder / name, relational=False, site=site)
-    return measure(study, found, RunFolder(folder / name), notes, live=bool(loop), shown=kinds)
+    return measure(study, perturbed, RunFolder(folder / name), notes, live=bool(loop), shown=kinds)

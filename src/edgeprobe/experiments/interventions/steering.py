@@ -54,10 +54,10 @@ def run(
                     notes["tasks whose three conversations differ in length"] += 1
                     continue
                 key = checkpoints.key(label, *trial.contexts, *given)
-                if found := checkpoints.recall(key, measure, engine, trial, *given):
-                    results.append(found)
+                if measured := checkpoints.recall(key, measure, engine, trial, *given):
+                    results.append(measured)
                     advance(1)
-                notes["tasks in which a clean choice is wrong"] += not found
+                notes["tasks in which a clean choice is wrong"] += not measured
                 if len(results) == count:
                     break
         if len(results) < 2:
@@ -143,8 +143,8 @@ def _mapped(engine: Engine, trial: Trial, cells: list[Cell]) -> Tensors:
         return {}
     # Late spans first: each then finds all that comes before it still clean in the cache.
     order = sorted(range(len(cells)), key=lambda k: -trial.spans[cells[k][0]][0])
-    found = {k: [_patched(engine, trial, cells[k], s) for s in clean[0][1:]] for k in order}
-    effects = np.array([found[k] for k in range(len(cells))])
+    by_cell = {k: [_patched(engine, trial, cells[k], s) for s in clean[0][1:]] for k in order}
+    effects = np.array([by_cell[k] for k in range(len(cells))])
     return {"choices": effects[..., 0].astype(np.int64), "margins": effects[..., 1] - clean[1]}
 
 

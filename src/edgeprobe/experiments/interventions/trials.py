@@ -56,7 +56,7 @@ def lay_out(dialect: Dialect, trio: tuple[Choice, Choice, Choice]) -> Trial | No
         return np.flatnonzero((stops > first) & (starts < last))
 
     def of(piece: str, after: int = 0) -> tuple[int, int]:
-        return (found := written.index(piece, after)), found + len(piece)
+        return (piece_start := written.index(piece, after)), piece_start + len(piece)
 
     request, calls, outputs = of(recipient.request), [], []
     position = request[1]

@@ -24,8 +24,8 @@ def run(study: Study) -> dict[str, EdgeKind] | None:
     if not set(kinds) - {"", COPIED}:
         return None
     matches = enumerate(study.run.edges(study.settings.changed(oracle="value")))
-    found = {(n, edge.source, edge.target) for n, graph in matches for edge in graph}
-    matched = np.array([pair in found for pair in pairs])
+    string_edges = {(n, edge.source, edge.target) for n, graph in matches for edge in graph}
+    matched = np.array([pair in string_edges for pair in pairs])
     scorers = {
         "attention": study.attention.scores(),
         "attention_from_copied": _trained_on_copies(study, labels & (kinds != COPIED)),
@@ -60,13 +60,15 @@ def _top1(study: Study, candidates: CandidateSets, scorers: dict[str, Scores]) -
     def draws(scores: Scores) -> Draws:
         return study.crossfit.bootstrap.mean(candidates.won, candidates.rows, scores)
 
-    chance, found = draws(Scores(np.zeros(len(study.table)))), {}
+    chance, by_reader = draws(Scores(np.zeros(len(study.table)))), {}
     for name, scores in scorers.items():
         top1 = draws(scores)
-        found[name] = Top1(top1=top1.point, ci=top1.score()["ci"], over_chance=top1.minus(chance))
+        by_reader[name] = Top1(
+            top1=top1.point, ci=top1.score()["ci"], over_chance=top1.minus(chance)
+        )
     return EdgeKind(
         choices=len(candidates.rows),
         underpowered=len(np.unique(study.table.group[candidates.rows])) < FEWEST_GROUPS,
         chance=chance.point,
-        readers=found,
+        readers=by_reader,
     )

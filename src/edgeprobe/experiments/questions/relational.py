@@ -56,9 +56,9 @@ def _on_residuals(study: Study, metrics: SourceMetrics, ours: Measured) -> dict[
 
     # Vectors are read anew for each reader, so that no fit holds gigabytes that it does not use.
     def fitted(build: Callable[..., Features], read: Callable[[], list[Floats]]) -> ComparedProbe:
-        found = study.fit(*build(*read(), study.table.rows))
-        measured = compared(metrics.measure(found.scores()), ours)
-        return ComparedProbe(**measured, graph_swap=attempt(found.graph_swap))
+        predictions = study.fit(*build(*read(), study.table.rows))
+        measured = compared(metrics.measure(predictions.scores()), ours)
+        return ComparedProbe(**measured, graph_swap=attempt(predictions.graph_swap))
 
     return {
         "product": fitted(relational.product, calls),
@@ -80,8 +80,8 @@ def _baselines(study: Study, metrics: SourceMetrics) -> dict[str, Measured]:
         "surface": study.surface.scores(),
         **rules_on_text(study),
     }
-    found = {name: metrics.measure(values) for name, values in scores.items()}
+    measured = {name: metrics.measure(values) for name, values in scores.items()}
     # Of two crossed edges, the rule gives the earlier source the earlier target, as i · j does.
     in_order = metrics.measure(Scores((table.i * table.j).astype(float)))
-    found["first_feeds_first"] |= {k: v for k, v in in_order.items() if k.startswith("crossed")}
-    return found
+    measured["first_feeds_first"] |= {k: v for k, v in in_order.items() if k.startswith("crossed")}
+    return measured

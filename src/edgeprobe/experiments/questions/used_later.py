@@ -11,14 +11,14 @@ from edgeprobe.results.questions import UsedLaterResult
 
 
 def run(study: Study) -> UsedLaterResult:
-    found, names = [], []
+    calls, names = [], []
     for k, rows in enumerate(study.call_rows):
         sources = {edge.source for edge in study.data.graphs[k]}
         for place, step in enumerate(study.run.trajectories[k].steps()):
             if len(rows) > 1 and rows[place] is not None:
-                found.append((rows[place], study.data.groups[k], place, place in sources))
+                calls.append((rows[place], study.data.groups[k], place, place in sources))
                 names.append(step.call.name)
-    stored, groups, places, flags = np.array(found, dtype=np.int64).reshape(-1, 4).T
+    stored, groups, places, flags = np.array(calls, dtype=np.int64).reshape(-1, 4).T
     used = flags.astype(bool)
     require_both_classes(used, groups, "calls have an output that is used later")
     tools = np.unique(np.array(names, dtype=object), return_inverse=True)[1]

@@ -93,11 +93,11 @@ def value_ranges(tokenizer: PreTrainedTokenizerBase, call: Call, written: Span) 
         return len(decoded(count))
 
     counts = range(len(tokens) + 1)
-    found = [
+    by_value = [
         (max(bisect_right(counts, start, key=length) - 2, 0), bisect_left(counts, stop, key=length))
         for start, stop in _value_places(decoded(len(tokens)), call)[:MOST_VALUES]
     ]
-    ranges = np.array(found or [(0, len(tokens))], np.int64)
+    ranges = np.array(by_value or [(0, len(tokens))], np.int64)
     ranges[:, 1] = np.minimum(ranges[:, 1], ranges[:, 0] + MOST_VALUE_TOKENS)
     return ranges + written.start
 

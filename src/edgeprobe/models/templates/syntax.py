@@ -40,8 +40,8 @@ class Syntax:
             _loosely(dialect.opening) + r"(\w[\w .:/-]*?)(?=\s*[^\w .:/-]|\s*$)"
         )
         self._entry: re.Pattern[str] | None = None
-        if found := re.search(r'\{\s*"key_one".*"ValueTwo"\s*\}', after_name, re.DOTALL):
-            middle, closing = after_name[: found.start()], after_name[found.end() :]
+        if match := re.search(r'\{\s*"key_one".*"ValueTwo"\s*\}', after_name, re.DOTALL):
+            middle, closing = after_name[: match.start()], after_name[match.end() :]
         else:
             middle, closing = self._learn_entries(after_name)
         self._middle, self._closing = re.compile(_loosely(middle)), re.compile(_loosely(closing))
@@ -55,11 +55,11 @@ class Syntax:
             thought = text if text.lstrip().startswith("<think>") else ""
         position = len(thought) + len(closed)
         calls, places, said = [], [], ""
-        while found := self._start.search(text, position):
-            said += text[position : found.start()]
-            arguments, position = self._arguments(text, found.end(), found[1], tools)
-            calls.append(Call(name=found[1], arguments=arguments))
-            places.append((found.start(), position))
+        while match := self._start.search(text, position):
+            said += text[position : match.start()]
+            arguments, position = self._arguments(text, match.end(), match[1], tools)
+            calls.append(Call(name=match[1], arguments=arguments))
+            places.append((match.start(), position))
         said += text[position:]
         message = Message(
             role="assistant",
@@ -82,9 +82,9 @@ class Syntax:
     def _learn_entries(self, text: str) -> tuple[str, str]:
         """Learn the tags of a template that writes each argument between tags of its own."""
         marks = r"(.*)key_one(.*)ValueOne(.*)key_two.*ValueTwo(.*)"
-        if not (found := re.fullmatch(marks, text, re.DOTALL)):
+        if not (match := re.fullmatch(marks, text, re.DOTALL)):
             raise Unrenderable("its arguments are neither JSON nor keys and values in tags")
-        before, between, onward, after = found.groups()
+        before, between, onward, after = match.groups()
         end = re.match(r"\s*(<[^>]*>)?", onward)[0]  # type: ignore[index]
         begin = onward.removeprefix(end).strip()
         if not (end.strip() and before.rstrip().endswith(begin)):

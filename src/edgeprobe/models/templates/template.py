@@ -48,7 +48,7 @@ def chosen_template(
                 f"The chat template has no argument {name!r} that can be set. Drop it, or give "
                 "another template with --chat-template."
             )
-    pinned = _TODAY.sub(lambda found: json.dumps(PINNED_DATE.strftime(found[2])), original)
+    pinned = _TODAY.sub(lambda match: json.dumps(PINNED_DATE.strftime(match[2])), original)
     if pinned != original:
         adaptations.append(f"today's date is pinned to {PINNED_DATE:%F}")
     structure = structure_tokens(tokenizer, pinned)

@@ -39,8 +39,8 @@ def render_by_windows(
     messages, own_notes = trajectory.messages, Counter[str]()
     if len(turns) < _FEWEST_TURNS:
         return {}
-    found = {turns[-1]: render(dialect, trajectory, turns[-1], own_notes)}
-    whole = found[turns[-1]][-1]
+    by_turn = {turns[-1]: render(dialect, trajectory, turns[-1], own_notes)}
+    whole = by_turn[turns[-1]][-1]
     answered = np.array([step.output_turn or len(messages) for step in trajectory.steps()])
     context = context_at(messages, turns[0])
     before = list(accumulate((len(messages[turn].calls) for turn in turns), initial=context.calls))
@@ -65,9 +65,9 @@ def render_by_windows(
             calls = full
         else:
             own_notes[REASONING_NOTE] += local_notes[REASONING_NOTE]
-        found[turn] = calls
+        by_turn[turn] = calls
     notes.update(own_notes)
-    return found
+    return by_turn
 
 
 def _window(trajectory: Trajectory, first: int, last: int, earlier: int) -> Trajectory | None:

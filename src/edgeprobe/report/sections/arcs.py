@@ -29,13 +29,13 @@ class _Example(NamedTuple):
 
 
 def _examples(graphs: ExplorerData) -> list[_Example]:
-    found, start = [], 0
+    examples, start = [], 0
     for trajectory in graphs["trajectories"]:
         rows = slice(start, start + len(trajectory["pairs"]))
         tools = [call["tool"] for call in trajectory["calls"]]
-        found.append(_Example(trajectory["id"], tools, np.array(trajectory["pairs"]), rows))
+        examples.append(_Example(trajectory["id"], tools, np.array(trajectory["pairs"]), rows))
         start = rows.stop
-    return [example for example in found if len(example.tools) <= _MOST_CALLS]
+    return [example for example in examples if len(example.tools) <= _MOST_CALLS]
 
 
 def closure(graphs: ExplorerData) -> Iterator[Figure]:
@@ -81,11 +81,11 @@ def decoded(results: Results, graphs: ExplorerData) -> Iterator[Figure]:
     def paint(canvas: Canvas) -> None:
         for place, example in enumerate((examples[rank] for rank in ranks), 1):
             axes = canvas.add_subplot(2, 2, place)
-            edges, found, legend = example.pairs[:, 2] == 1, read[example.rows], place == 1
-            _arcs(axes, example, edges & found, BLUE, "-", "oracle, decoded" * legend)
-            _arcs(axes, example, edges & ~found, GREY, ":", "oracle, missed" * legend)
+            edges, is_decoded, legend = example.pairs[:, 2] == 1, read[example.rows], place == 1
+            _arcs(axes, example, edges & is_decoded, BLUE, "-", "oracle, decoded" * legend)
+            _arcs(axes, example, edges & ~is_decoded, GREY, ":", "oracle, missed" * legend)
             label = "decoded, not in the oracle" * legend
-            _arcs(axes, example, ~edges & found, ORANGE, "--", label)
+            _arcs(axes, example, ~edges & is_decoded, ORANGE, "--", label)
             title = f"Distance {distance(example)}: {example.id}"
             _calls(axes, example, title)
         canvas.legend(loc="outside lower center", ncols=3)
@@ -110,12 +110,12 @@ def perturbed(results: Results) -> Iterator[Figure]:
 
     def paint(canvas: Canvas) -> None:
         grid = canvas.subplots(len(examples), 3, squeeze=False)
-        for panels, found in zip(grid, examples, strict=True):
-            example = _Example(found["id"], found["tools"], np.array(found["pairs"]), slice(0))
-            change = f"Decoded, {found['kind']} at call {found['call']}"
-            titles = f"Oracle: {found['id']}", "Decoded, clean", change
+        for panels, saved in zip(grid, examples, strict=True):
+            example = _Example(saved["id"], saved["tools"], np.array(saved["pairs"]), slice(0))
+            change = f"Decoded, {saved['kind']} at call {saved['call']}"
+            titles = f"Oracle: {saved['id']}", "Decoded, clean", change
             for axes, (name, colour), title in zip(panels, columns.items(), titles, strict=True):
-                _arcs(axes, example, np.array(found[name]), colour, "-", "")
+                _arcs(axes, example, np.array(saved[name]), colour, "-", "")
                 _calls(axes, example, title)
                 axes.set_ylim(bottom=-0.4)
 

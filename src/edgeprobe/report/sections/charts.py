@@ -57,10 +57,10 @@ def scorers(results: Results) -> Iterator[Figure]:
 
 
 def layer_profile(results: Results) -> Iterator[Figure]:
-    if not (found := tested(results.get("layers"))):
+    if not (by_layer := tested(results.get("layers"))):
         return
-    layers = [entry["layer"] for entry in found["profile"]]
-    profiles = {t: [score for entry in found["profile"] if (score := entry[t])] for t in TARGETS}
+    layers = [entry["layer"] for entry in by_layer["profile"]]
+    profiles = {t: [score for entry in by_layer["profile"] if (score := entry[t])] for t in TARGETS}
     targets = [target for target in TARGETS if profiles[target]]
 
     def paint(canvas: Canvas) -> None:
@@ -95,17 +95,17 @@ def layer_profile(results: Results) -> Iterator[Figure]:
 
 def nulls(results: Results) -> Iterator[Figure]:
     colours = {"graph_swap": ORANGE, "within_tool_pair": PINK, "uniform": GREY}
-    if not (found := nulls_of(results, "direct")):
+    if not (shuffled := nulls_of(results, "direct")):
         return
 
     def paint(canvas: Canvas) -> None:
-        panels = canvas.subplots(1, len(found), sharex=True, squeeze=False)[0]
-        for axes, (key, null) in zip(panels, found.items(), strict=True):
+        panels = canvas.subplots(1, len(shuffled), sharex=True, squeeze=False)[0]
+        for axes, (key, null) in zip(panels, shuffled.items(), strict=True):
             bins = np.linspace(0, 1, 201).tolist()
             axes.hist(null["aurocs"], bins, color=colours[key], histtype="stepfilled")
             axes.axvline(null["observed"], color=BLUE)
             title = f"{key.replace('_', ' ').capitalize()}: {p_phrase(null['p'])}"
-            lowest = min(min(other["observed"], *other["aurocs"]) for other in found.values())
+            lowest = min(min(other["observed"], *other["aurocs"]) for other in shuffled.values())
             axes.set(title=title, xlabel="AUROC", xlim=(lowest - 0.03, 1.01))
         panels[0].set_ylabel("Permutations")
 
@@ -120,11 +120,11 @@ def ladder(results: Results) -> Iterator[Figure]:
         panels = canvas.subplots(1, len(made), sharex=True, sharey=True)
         for axes, (label, own) in zip(panels, made.items(), strict=True):
             for row, baseline in enumerate(COMPARISONS):
-                if found := own.get(baseline):
-                    colour, fill = (BLUE, "full") if found.is_won else (ORANGE, "none")
-                    ends = found.gain.interval or ()
+                if comparison := own.get(baseline):
+                    colour, fill = (BLUE, "full") if comparison.is_won else (ORANGE, "none")
+                    ends = comparison.gain.interval or ()
                     axes.plot(ends, [row] * len(ends), color=colour, linewidth=2)
-                    axes.plot(found.gain.value, row, "o", color=colour, fillstyle=fill)
+                    axes.plot(comparison.gain.value, row, "o", color=colour, fillstyle=fill)
                 else:
                     axes.annotate("not tested", (0, row), (6, -3), textcoords="offset points")
             axes.axvline(0, color=INK, linewidth=0.6, linestyle=":")

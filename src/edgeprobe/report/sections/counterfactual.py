@@ -18,13 +18,15 @@ _LABELS = dict(zip(MODES, ("teacher-forced", "live"), strict=True))
 
 def _modes(results: Results) -> dict[str, Counterfactual]:
     modes = results.get("counterfactual", {})
-    return {label: found for mode, label in _LABELS.items() if (found := tested(modes.get(mode)))}
+    return {label: result for mode, label in _LABELS.items() if (result := tested(modes.get(mode)))}
 
 
 def _kinds(results: Results) -> Iterator[tuple[str, Kind, Perturbation]]:
     for label, mode in _modes(results).items():
         yield from (
-            (label, k, found) for k, tried in mode["kinds"].items() if (found := tested(tried))
+            (label, k, perturbation)
+            for k, tried in mode["kinds"].items()
+            if (perturbation := tested(tried))
         )
 
 
@@ -41,17 +43,25 @@ def _effect(effect: Effect) -> Row:
 
 def counterfactual_tables(results: Results) -> Iterator[Table]:
     distances, shifts, audits = list[Row](), list[Row](), list[Row]()
-    for mode, kind, found in _kinds(results):
+    for mode, kind, perturbation in _kinds(results):
         row: Row = {"Mode": mode, "Output": kind}
-        counts = {"N": found["trajectories"], "Effective N": found["effective_n"]}
-        drift = {"Drift AUROC": number(found["drift_auroc"])}
-        distances.append({**row, **counts, **_effect(found["oracle_distance"]), **drift})
-        moved, logits = number(found["share_moved"], ".0%"), number(found["mean_logit_shift"])
-        row = {**row, **_effect(found["plan_shift"]), "Moved": moved, "Mean |Δ logit|": logits}
-        paper = found["plan_shift_paper"]["cohens_d"]
+        counts = {"N": perturbation["trajectories"], "Effective N": perturbation["effective_n"]}
+        drift = {"Drift AUROC": number(perturbation["drift_auroc"])}
+        distances.append({**row, **counts, **_effect(perturbation["oracle_distance"]), **drift})
+        moved, logits = (
+            number(perturbation["share_moved"], ".0%"),
+            number(perturbation["mean_logit_shift"]),
+        )
+        row = {
+            **row,
+            **_effect(perturbation["plan_shift"]),
+            "Moved": moved,
+            "Mean |Δ logit|": logits,
+        }
+        paper = perturbation["plan_shift_paper"]["cohens_d"]
         shifts.append({**row, "d as in the paper": number(paper, "+.2f")})
-        if audit := tested(found["reward"]):
-            counts = {"N": audit["trajectories"], "Other calls made": found["replanned"]}
+        if audit := tested(perturbation["reward"]):
+            counts = {"N": audit["trajectories"], "Other calls made": perturbation["replanned"]}
             counts |= {"Clean": audit["clean"], "Perturbed": audit["perturbed"]}
             tests = {"McNemar p": audit["mcnemar_p"], "The paper's Fisher p": audit["fisher_p"]}
             cells = {name: number(p, "p") for name, p in tests.items()}
@@ -88,9 +98,11 @@ def distances(results: Results) -> Iterator[Figure]:
             panels = canvas.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
             top = max(max(f["clean_distances"] + f["perturbed_distances"]) for f in shown.values())
             bins = (np.arange(top + 2) - 0.5).tolist()
-            for axes, (kind, found) in zip(panels, shown.items(), strict=True):
-                axes.hist(found["clean_distances"], bins, color=BLUE, alpha=0.4, label="clean")
-                after = found["perturbed_distances"]
+            for axes, (kind, perturbation) in zip(panels, shown.items(), strict=True):
+                axes.hist(
+                    perturbation["clean_distances"], bins, color=BLUE, alpha=0.4, label="clean"
+                )
+                after = perturbation["perturbed_distances"]
                 axes.hist(after, bins, color=ORANGE, histtype="step", label="perturbed")
                 axes.set(title=kind.capitalize(), xlabel="Distance")
                 axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))

@@ -35,9 +35,9 @@ def controls(results: Results) -> Table:
             score_row(_flagged("Random init, layer 0", random["layer_0"]), random["layer_0"]),
         ]
     for target in TARGETS:
-        for name, found in baselines_of(results, target).items():
-            label, gap = f"Residual + {name}, {target}", found["joint_minus_residual"]
-            rows.append(score_row(label, found["joint"], "this − probe", gap))
+        for name, baseline in baselines_of(results, target).items():
+            label, gap = f"Residual + {name}, {target}", baseline["joint_minus_residual"]
+            rows.append(score_row(label, baseline["joint"], "this − probe", gap))
     if mlp := tested(results.get("mlp")):
         rows.append(score_row(f"Linear probe on the MLP's {mlp['folds']} folds", mlp["linear"]))
     if nulls := tested(results.get("random_label")):
@@ -52,7 +52,7 @@ def _flagged(name: str, score: ProbeScore | Layer) -> str:
 
 def layers(results: Results) -> Table:
     rows: list[Row] = []
-    for layer in found["profile"] if (found := tested(results.get("layers"))) else ():
+    for layer in by_layer["profile"] if (by_layer := tested(results.get("layers"))) else ():
         scores = {target.capitalize(): layer[target] for target in TARGETS}
         raw = {name: auroc(score) for name, score in scores.items()}
         ends = layer["direct"]["ci_simultaneous"]
@@ -71,20 +71,20 @@ def layers(results: Results) -> Table:
 
 def ablations(results: Results) -> Table:
     rows = []
-    if found := tested(results.get("ablations")):
-        described = {**_VARIANTS, "V4": f"layer {found['single_layer']} only"}
-        scores = {f"{key}: {described[key]}": value for key, value in found["variants"].items()}
-        scores |= {f"V1 at {site}": value for site, value in found["sites"].items()}
+    if ablated := tested(results.get("ablations")):
+        described = {**_VARIANTS, "V4": f"layer {ablated['single_layer']} only"}
+        scores = {f"{key}: {described[key]}": value for key, value in ablated["variants"].items()}
+        scores |= {f"V1 at {site}": value for site, value in ablated["sites"].items()}
         for name, score in scores.items():
             gap = score["minus_canonical"] if any(score["minus_canonical"]["ci"]) else None
             rows.append(score_row(_flagged(name, score), score, "this − probe" * bool(gap), gap))
-        back, gap = found["reversed"], found["reversed"]["minus_forward"]
+        back, gap = ablated["reversed"], ablated["reversed"]["minus_forward"]
         rows.append(score_row("V1, shown reversed pairs", back, "this − probe", gap))
     return Table("ablations", "Inputs, sites and direction", rows)
 
 
 def strata(results: Results, key: Literal["hops", "length", "tool_pair"], title: str) -> Table:
-    found, note = tested(results.get("strata")), ""
+    stratified, note = tested(results.get("strata")), ""
     rows: list[Row] = [
         {
             "Stratum": stratum["name"],
@@ -94,31 +94,31 @@ def strata(results: Results, key: Literal["hops", "length", "tool_pair"], title:
             "AUROC": auroc(score := tested(stratum["score"])) or "not testable",
             "Scaffold's AUROC": number(score["scaffold"] if score else None),
         }
-        for stratum in (found[key] if found else ())
+        for stratum in (stratified[key] if stratified else ())
     ]
-    if found and key == "tool_pair":
-        counts = (f"{n} tool pairs ({t})" for t, n in found["untestable_tool_pairs"].items())
+    if stratified and key == "tool_pair":
+        counts = (f"{n} tool pairs ({t})" for t, n in stratified["untestable_tool_pairs"].items())
         note = f"Left out, for want of each class in two groups: {', '.join(counts)}."
     return Table(f"strata_{key}", title, rows, note)
 
 
 def _decodings(results: Results) -> dict[str, Decoding]:
-    found = tested(results.get("decoded"))
-    return {name: d for key, name in _DECODINGS.items() if found and (d := tested(found[key]))}
+    result = tested(results.get("decoded"))
+    return {name: d for key, name in _DECODINGS.items() if result and (d := tested(result[key]))}
 
 
 def decoded(results: Results) -> Table:
     rows: list[Row] = [
         {
             "Decoder": name,
-            "Precision": number(found["precision"], ".2f"),
-            "Recall": number(found["recall"], ".2f"),
-            "F1": number(found["f1"], ".2f"),
-            "Median distance": number(found["median_distance"], ".2f"),
-            "Mean distance": number(found["mean_distance"], ".2f"),
-            "Exact": number(found["exact_share"], ".2f"),
+            "Precision": number(decoding["precision"], ".2f"),
+            "Recall": number(decoding["recall"], ".2f"),
+            "F1": number(decoding["f1"], ".2f"),
+            "Median distance": number(decoding["median_distance"], ".2f"),
+            "Mean distance": number(decoding["mean_distance"], ".2f"),
+            "Exact": number(decoding["exact_share"], ".2f"),
         }
-        for name, found in _decodings(results).items()
+        for name, decoding in _decodings(results).items()
     ]
     note = (
         "A distance counts the edges in which a trajectory's decoded graph and its oracle differ."
@@ -126,9 +126,9 @@ def decoded(results: Results) -> Table:
     return Table("decoded", "Decoded graphs", rows, note)
 
 
-def _paired(found: Paired) -> Row:
-    d, p = number(found["cohens_d"], "+.2f"), number(found["wilcoxon_p"], "p")
-    return {"Groups": found["groups"], "Cohen's d": d, "Wilcoxon p": p}
+def _paired(test: Paired) -> Row:
+    d, p = number(test["cohens_d"], "+.2f"), number(test["wilcoxon_p"], "p")
+    return {"Groups": test["groups"], "Cohen's d": d, "Wilcoxon p": p}
 
 
 def alternatives(results: Results) -> Table:
@@ -138,27 +138,27 @@ def alternatives(results: Results) -> Table:
             "scrambled oracle": decoding["scrambled"],
             "another task's": tested(decoding["other_task"]),
         }
-        for against, found in wrong.items():
-            if found:
-                median = number(found["median_distance"], ".1f")
-                shift = number(found["mean_shift"], "+.2f")
+        for against, alternative in wrong.items():
+            if alternative:
+                median = number(alternative["median_distance"], ".1f")
+                shift = number(alternative["mean_shift"], "+.2f")
                 row: Row = {"Decoder": name, "Against": against, "Median distance": median}
-                rows.append({**row, "Mean shift": shift, **_paired(found)})
+                rows.append({**row, "Mean shift": shift, **_paired(alternative)})
     note = "The shift is the distance to the wrong graph, less that to the right one."
     return Table("alternatives", "Decoded graphs against wrong oracles", rows, note)
 
 
 def consistency(results: Results) -> Table:
-    graphs = {name: found["consistency"] for name, found in _decodings(results).items()}
+    graphs = {name: decoding["consistency"] for name, decoding in _decodings(results).items()}
     if every := tested(results.get("decoded")):
         name = "Probe, each trajectory's best threshold (the paper's)"
         graphs[name] = every["consistency_per_trajectory"]
         graphs["The oracle itself"] = every["oracle_consistency"]
     rows: list[Row] = []
     for name, tried in graphs.items():
-        if found := tested(tried):
-            row: Row = {"Graphs": name, "Observed": number(found["observed"])}
-            rows.append({**row, "If independent": number(found["independent"]), **_paired(found)})
+        if result := tested(tried):
+            row: Row = {"Graphs": name, "Observed": number(result["observed"])}
+            rows.append({**row, "If independent": number(result["independent"]), **_paired(result)})
     note = "How often i → k is an edge where i → j and j → k are. The test is one-sided."
     return Table("consistency", "Transitive consistency", rows, note)
 
@@ -181,14 +181,14 @@ def early_failure(results: Results) -> Table:
     rows: list[Row] = []
     every = tested(results.get("early_failure"))
     for calls, tried in every["horizons"].items() if every else ():
-        if found := tested(tried):
-            seen = {"Calls seen": calls + flagged_power(found)}
-            counts = {"Trajectories": found["trajectories"], "Failed": found["failed"]}
-            rows.append({**seen, **counts, "Features": "edge", "AUROC": auroc(found["edge"])})
+        if horizon := tested(tried):
+            seen = {"Calls seen": calls + flagged_power(horizon)}
+            counts = {"Trajectories": horizon["trajectories"], "Failed": horizon["failed"]}
+            rows.append({**seen, **counts, "Features": "edge", "AUROC": auroc(horizon["edge"])})
             for key in FAILURE_BASELINES:
-                gap = delta(found[key]["edge_minus_this"])
-                scores: Row = {"AUROC": auroc(found[key]), "Edge − this": gap}
-                if found[key]["ci_paper"][1] < 0.5:
+                gap = delta(horizon[key]["edge_minus_this"])
+                scores: Row = {"AUROC": auroc(horizon[key]), "Edge − this": gap}
+                if horizon[key]["ci_paper"][1] < 0.5:
                     scores = {"AUROC": "no signal"}
                 rows.append({**seen, "Features": key.replace("_", "-"), **scores})
     note = (
@@ -201,9 +201,9 @@ def early_failure(results: Results) -> Table:
 
 def used_later(results: Results) -> Table:
     rows, note = [], ""
-    if found := tested(results.get("used_later")):
-        gap = found["residual_minus_baseline"]
-        baseline = score_row("Place and tool name", found["baseline"], "probe − this", gap)
-        rows = [score_row("Per-call probe", found), baseline]
-        note = f"{found['used']:,} of {found['calls']:,} outputs are used later."
+    if probe := tested(results.get("used_later")):
+        gap = probe["residual_minus_baseline"]
+        baseline = score_row("Place and tool name", probe["baseline"], "probe − this", gap)
+        rows = [score_row("Per-call probe", probe), baseline]
+        note = f"{probe['used']:,} of {probe['calls']:,} outputs are used later."
     return Table("used_later", "Will this call's output be used?", rows, note)

@@ -46,9 +46,9 @@ def statements(results: Results) -> list[Verdict]:
 
 def ladder(results: Results) -> Table:
     rows = [
-        {"Scorer": label, **_row(baseline, found)}
+        {"Scorer": label, **_row(baseline, comparison)}
         for name, label in SCORERS.items()
-        for baseline, found in comparisons(results, name).items()
+        for baseline, comparison in comparisons(results, name).items()
     ]
     note = (
         "Direct edges. Chance is the graph swap. From rung 2 on, both sides also have position, "
@@ -66,8 +66,8 @@ def comparisons(results: Results, name: ScorerName) -> dict[str, Comparison]:
     if swap := swaps.get("graph_swap"):
         gain = Number(swap["observed"] - swap["mean"], form="+.3f")
         made["chance"] = Comparison(swap["observed"], swap["mean"], gain, swap["p"])
-    found, random = tested(results.get("ladder")), tested(results.get("random_init"))
-    own, embedding = found and tested(found[name]), tested(results.get("embedding"))
+    rungs, random = tested(results.get("ladder")), tested(results.get("random_init"))
+    own, embedding = rungs and tested(rungs[name]), tested(results.get("embedding"))
     contrasts = {
         "position, tools and lengths": own and own["shape"],
         "a hash of each call": own and own["hash"],
@@ -83,15 +83,15 @@ def comparisons(results: Results, name: ScorerName) -> dict[str, Comparison]:
     return made
 
 
-def _row(baseline: str, found: Comparison) -> Row:
+def _row(baseline: str, comparison: Comparison) -> Row:
     row: Row = {"Rung": str(COMPARISONS.get(baseline, "")), "Against": baseline}
-    row = {**row, "AUROC": number(found.ours), "Theirs": number(found.theirs)}
-    return {**row, "Gain": found.gain, "p": number(found.p, "p")}
+    row = {**row, "AUROC": number(comparison.ours), "Theirs": number(comparison.theirs)}
+    return {**row, "Gain": comparison.gain, "p": number(comparison.p, "p")}
 
 
 def baselines(results: Results) -> Table:
-    found = tested(results.get("ladder"))
-    alone = {_ALONE[name]: score for name, score in found["alone"].items()} if found else {}
+    rungs = tested(results.get("ladder"))
+    alone = {_ALONE[name]: score for name, score in rungs["alone"].items()} if rungs else {}
     if embedding := tested(results.get("embedding")):
         alone["A sentence embedding of each call"] = embedding
     rows: list[Row] = [
@@ -107,7 +107,7 @@ def baselines(results: Results) -> Table:
 
 
 def oracles(results: Results) -> Table:
-    found = tested(results.get("oracles"))
+    result = tested(results.get("oracles"))
     rows: list[Row] = [
         {
             "Oracle": agreed["oracle"],
@@ -116,7 +116,7 @@ def oracles(results: Results) -> Table:
             "Share of the run's that it finds": number(agreed["recall"], ".0%"),
             "F1": number(agreed["f1"], ".2f"),
         }
-        for agreed in (found["agreement"] if found else ())
+        for agreed in (result["agreement"] if result else ())
     ]
     note = (
         "The first row is the run's oracle. “value” marks every output that holds an argument's "

@@ -72,8 +72,8 @@ def _guards(results: Headline, target: Target) -> str:
     return "".join(text for key, text in _GUARDS.items() if probe and probe[key])
 
 
-def flagged_power(found: Powered) -> str:
-    return " (underpowered)" * (found["status"] == "underpowered")
+def flagged_power(result: Powered) -> str:
+    return " (underpowered)" * (result["status"] == "underpowered")
 
 
 def score_row(name: str, score: Score, compared: str = "", gap: Difference | None = None) -> Row:
@@ -111,9 +111,9 @@ def _rows(results: Headline, target: Target) -> Iterator[Row]:
 def _further_rows(results: Results, target: Target) -> Iterator[Row]:
     random, scorers = tested(results.get("random_init")), results.get("scorers", {})
     if target == "transitive":
-        found = {"Random init": random["transitive"] if random else None}
-        found |= {name: scorer["transitive"] for name, scorer in scorers.items()}
-        yield from (score_row(name, s) for name, tried in found.items() if (s := tested(tried)))
+        scores = {"Random init": random["transitive"] if random else None}
+        scores |= {name: scorer["transitive"] for name, scorer in scorers.items()}
+        yield from (score_row(name, s) for name, tried in scores.items() if (s := tested(tried)))
         return
     if random:
         yield score_row("Random init", random, "probe − this", random["trained_minus_random"])

@@ -11,17 +11,17 @@ from edgeprobe.results.run import Results
 
 def scorers(results: Results) -> Table:
     rows = []
-    for name, found in results.get("scorers", {}).items():
-        rows.append(score_row(name + flagged_power(found), found))
-        gaps = found["minus_baselines"].items()
-        rows += [score_row(name, found, f"this − {baseline}", gap) for baseline, gap in gaps]
-        rows += null_rows(name, found["random_label"])
+    for name, scorer in results.get("scorers", {}).items():
+        rows.append(score_row(name + flagged_power(scorer), scorer))
+        gaps = scorer["minus_baselines"].items()
+        rows += [score_row(name, scorer, f"this − {baseline}", gap) for baseline, gap in gaps]
+        rows += null_rows(name, scorer["random_label"])
     return Table("scorers", "Your scorers against the baselines and nulls", rows)
 
 
 def experiments(results: Results) -> Iterator[Table]:
-    for name, found in results.get("custom", {}).items():
-        yield Table(f"own_{name}", name, [{"What": k, "Value": v} for k, v in _cells(found, "")])
+    for name, result in results.get("custom", {}).items():
+        yield Table(f"own_{name}", name, [{"What": k, "Value": v} for k, v in _cells(result, "")])
 
 
 def _cells(value: Any, path: str) -> Iterator[tuple[str, Cell]]:

@@ -11,13 +11,13 @@ from edgeprobe.results.interventions import Shift
 from edgeprobe.results.run import Results
 
 
-def _mean(found: Mean | None) -> Number | None:
-    return Number(found["mean"], found["ci"], "+.2g") if found else None
+def _mean(mean: Mean | None) -> Number | None:
+    return Number(mean["mean"], mean["ci"], "+.2g") if mean else None
 
 
-def _corrected(found: Mean) -> Number | None:
-    ends = found.get("ci_simultaneous")
-    return Number(found["mean"], ends, "+.2g") if ends else None
+def _corrected(mean: Mean) -> Number | None:
+    ends = mean.get("ci_simultaneous")
+    return Number(mean["mean"], ends, "+.2g") if ends else None
 
 
 def _shift(oracle: str, shift: Shift) -> Row:
@@ -34,17 +34,17 @@ def _shift(oracle: str, shift: Shift) -> Row:
 def patching_tables(results: Results) -> Iterator[Table]:
     latest = results.get("patching")
     every = [latest, *latest.get("other_oracles", {}).values()] if latest else []
-    found = [patched for tried in every if (patched := tested(tried))]
-    hooked = {p["oracle"]: forward for p in found if (forward := tested(p["forward"]))}
+    patchings = [patched for tried in every if (patched := tested(tried))]
+    hooked = {p["oracle"]: forward for p in patchings if (forward := tested(p["forward"]))}
     note = "".join(
         f"{p['oracle'].capitalize()}: {p['patched']} of {p['pairs']} minimal pairs, from "
         f"{p['tasks']} tasks{' (underpowered)' * (p['status'] != 'ok')}; "
         f"{p['with_control']} have a control. "
-        for p in found
+        for p in patchings
     )
     note += "In probability. The patched vector is the probe's own input, so a shift here says "
     note += "nothing of what the model does with it. The corrected interval holds for all layers."
-    rows = [_shift(p["oracle"], shift) for p in found for shift in p["feature"]]
+    rows = [_shift(p["oracle"], shift) for p in patchings for shift in p["feature"]]
     yield Table("feature_patch", "Feature-level patch at the source call", rows, note)
 
     largest = max((forward["self_patch"] for forward in hooked.values()), default=0)
@@ -70,13 +70,13 @@ def patching_tables(results: Results) -> Iterator[Table]:
 
 
 def patch_profile(results: Results) -> Iterator[Figure]:
-    if not (found := tested(results.get("patching"))):
+    if not (patching := tested(results.get("patching"))):
         return
-    hooked = forward["layers"] if (forward := tested(found["forward"])) else []
+    hooked = forward["layers"] if (forward := tested(patching["forward"])) else []
 
     def paint(canvas: Canvas) -> None:
         feature, share, hook = canvas.subplots(1, 3)
-        panels = (feature, "Feature level", found["feature"]), (hook, "Forward hook", hooked)
+        panels = (feature, "Feature level", patching["feature"]), (hook, "Forward hook", hooked)
         for axes, title, shifts in panels:
             donors = {float(s["layer"]): s["donor"] for s in shifts}
             controls = {s["layer"] + 0.5: s["control"] for s in shifts if s["control"]}
@@ -90,12 +90,12 @@ def patch_profile(results: Results) -> Iterator[Figure]:
                     axes.plot([place, place], mean["ci"], color=colour)
             axes.axhline(0, color=INK, linewidth=0.6, linestyle=":")
             axes.set(title=title, xlabel="Layer", ylabel="Δ toward the donor")
-        shares = {str(s["layer"]): s["share_toward_donor"] for s in found["feature"]}
+        shares = {str(s["layer"]): s["share_toward_donor"] for s in patching["feature"]}
         share.bar(list(shares), list(shares.values()), color=GREY)
         share.set(
             title="Feature level", xlabel="Layer", ylabel="Share of pairs toward it", ylim=(0, 1)
         )
         feature.legend()
 
-    note = f"Under the {found['oracle']} oracle, with 95% intervals over tasks."
+    note = f"Under the {patching['oracle']} oracle, with 95% intervals over tasks."
     yield draw("patching", "Patching, layer by layer", note, 2.8, paint)

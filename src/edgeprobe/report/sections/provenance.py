@@ -40,19 +40,19 @@ def lead(about: About) -> list[str]:
 
 
 def _grouping(about: About) -> Iterator[str]:
-    field, found = about["settings"]["group_by"], about["grouping"]
+    field, grouping = about["settings"]["group_by"], about["grouping"]
     if field == "task":
         groups = "Groups are tasks, as in the paper."
     elif field != "entity":
         groups = f"Tasks with the same {field} are one group."
-    elif found and found["joined_by"]:
-        keys = shorten(", ".join(found["joined_by"]), 80)
+    elif grouping and grouping["joined_by"]:
+        keys = shorten(", ".join(grouping["joined_by"]), 80)
         groups = f"Tasks that share a rare id are one group (joined by {keys})."
     else:
         groups = "Groups are tasks: no rare id joins them, or it would join too many."
-    if found:
-        groups += f" {found['twin_share']:.0%} of the scored calls also occur in training"
-        groups += f" ({found['twin_share_by_task']:.0%} by task)." if field != "task" else "."
+    if grouping:
+        groups += f" {grouping['twin_share']:.0%} of the scored calls also occur in training"
+        groups += f" ({grouping['twin_share_by_task']:.0%} by task)." if field != "task" else "."
     yield groups
 
 
@@ -144,8 +144,10 @@ def skipped(results: Results) -> Table:
     counts = dict(about["notes"])
     for name, notes in about["solver_notes"].items():
         counts |= {f"{name}: {note}": count for note, count in notes.items()}
-    for path, found in interventions_of(results).items():
-        counts |= {f"{path}: {note} (left out)": count for note, count in found["notes"].items()}
+    for path, intervention in interventions_of(results).items():
+        counts |= {
+            f"{path}: {note} (left out)": count for note, count in intervention["notes"].items()
+        }
     if relational := tested(results.get("relational")):
         counts |= {f"relational: {note}": count for note, count in relational["notes"].items()}
     if (nulls := tested(results.get("random_label"))) and (swap := tested(nulls["graph_swap"])):

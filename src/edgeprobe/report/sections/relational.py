@@ -26,9 +26,9 @@ def scorers(results: Results) -> Iterator[Figure]:
 
 
 def heads(results: Results) -> Iterator[Figure]:
-    if not (found := tested(results.get("relational"))):
+    if not (relational := tested(results.get("relational"))):
         return
-    blocks, chosen = found["heads"]["within_tool_pair"], found["heads"]["chosen"]
+    blocks, chosen = relational["heads"]["within_tool_pair"], relational["heads"]["chosen"]
     grid = np.full((max(map(len, blocks), default=0), len(blocks)), np.nan)
     for block, values in enumerate(blocks):
         grid[: len(values), block] = values
@@ -51,6 +51,6 @@ def heads(results: Results) -> Iterator[Figure]:
             "table's best head is chosen on other groups. As block.head, the choices were "
             f"{', '.join(times)}."
         )
-        if (clear := found["heads"]["above_chance"]) is not None:
+        if (clear := relational["heads"]["above_chance"]) is not None:
             note += f" Corrected for all heads, {len(clear)} are clear of chance."
         yield draw("heads", "Which heads carry it", note, 3.2, paint)

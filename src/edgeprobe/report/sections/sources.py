@@ -49,11 +49,11 @@ _BY_KIND = {
 def scorers_of(results: Results) -> dict[str, Measures]:
     if not (ours := tested(results.get("relational"))):
         return {}
-    found: dict[str, Measures] = {"attention": ours, "best_head": ours["heads"]["best"]}
-    found |= {**ours["readers"], **ours["baselines"]}
+    scorers: dict[str, Measures] = {"attention": ours, "best_head": ours["heads"]["best"]}
+    scorers |= {**ours["readers"], **ours["baselines"]}
     if (random := tested(results.get("random_init"))) and (heads := tested(random["relational"])):
-        found["random_init"] = heads
-    named = {name: found[key] for key, name in _SCORERS.items() if key in found}
+        scorers["random_init"] = heads
+    named = {name: scorers[key] for key, name in _SCORERS.items() if key in scorers}
     return named | {f"{name} (yours)": own for name, own in results.get("scorers", {}).items()}
 
 
@@ -76,7 +76,11 @@ def sources(results: Results, *, brief: bool = False) -> Table:
         plain = {column: cell and Number(cell.value) for column, cell in cells.items()}
         cells |= {"Attention − this, within": delta(lead), "Graph swap p": number(p, "p")}
         rows.append({"Reader": name, **(plain if brief else cells)})
-    counts = found["counts"] if (found := tested(results.get("relational"))) else Counter[str]()
+    counts = (
+        relational["counts"]
+        if (relational := tested(results.get("relational")))
+        else Counter[str]()
+    )
     note = (
         f"{counts['crossed']:,} crossed sets, {counts['crossed_like']:,} of them of like tools; "
         f"{counts['top1']:,} choices among like calls. String matching solves the value oracle by "
@@ -87,8 +91,8 @@ def sources(results: Results, *, brief: bool = False) -> Table:
 
 def kinds(results: Results, *, brief: bool = False) -> Table:
     rows: list[Row] = []
-    found = tested(results.get("relational"))
-    for name, kind in (found["kinds"] or {}).items() if found else ():
+    relational = tested(results.get("relational"))
+    for name, kind in (relational["kinds"] or {}).items() if relational else ():
         scores = {column: kind["readers"].get(key) for key, column in _BY_KIND.items()}
         cells = {
             k: Number(s["top1"], None if brief else s["ci"], ".2f") if s else None
@@ -106,7 +110,7 @@ def kinds(results: Results, *, brief: bool = False) -> Table:
 
 def saved_probe(results: Results) -> Table:
     rows = []
-    if (found := tested(results.get("relational"))) and (probe := tested(found["probe"])):
+    if (relational := tested(results.get("relational"))) and (probe := tested(relational["probe"])):
         values = {"Precision": probe["precision"], "Recall": probe["recall"]}
         values |= {"Brier score": probe["brier"], "… of the base rate": probe["brier_of_base_rate"]}
         rows = [{column: number(value) for column, value in values.items()}]

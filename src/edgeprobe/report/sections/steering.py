@@ -13,7 +13,7 @@ from edgeprobe.results.run import Results
 
 
 def steering_table(results: Results) -> Table:
-    found = tested(results.get("steering"))
+    steering = tested(results.get("steering"))
     rows: list[Row] = [
         {
             "Span": cell["span"],
@@ -25,17 +25,17 @@ def steering_table(results: Results) -> Table:
             "Δ margin": number(cell["margin"], "+.1f"),
             "Control Δ margin": number(cell["margin_control"], "+.1f"),
         }
-        for cell in (found["cells"] if found else ())
+        for cell in (steering["cells"] if steering else ())
     ]
     note = (
-        f"Of {found and found['tasks']} shop tasks. Moved: the model takes its own other "
+        f"Of {steering and steering['tasks']} shop tasks. Moved: the model takes its own other "
         "source's value. Copied: it takes a value that only the donor has."
     )
     return Table("steering", "Moving the choice of source", rows, note)
 
 
 def knockout_table(results: Results) -> Table:
-    found = tested(results.get("steering"))
+    steering = tested(results.get("steering"))
     rows: list[Row] = [
         {
             "Heads": len(cut["heads"]),
@@ -46,7 +46,7 @@ def knockout_table(results: Results) -> Table:
             "Δ margin": Number(cut["margin"]["mean"], cut["margin"]["ci"], "+.2f"),
             "… less the random heads'": Number(beyond["mean"], beyond["ci"], "+.2f"),
         }
-        for cut in (found and tested(found["knockouts"])) or ()
+        for cut in (steering and tested(steering["knockouts"])) or ()
         for beyond in [cut["margin_beyond_random"]]
     ]
     note = (
@@ -59,10 +59,10 @@ def knockout_table(results: Results) -> Table:
 
 
 def steering_map(results: Results) -> Iterator[Figure]:
-    if not (found := tested(results.get("steering"))):
+    if not (steering := tested(results.get("steering"))):
         return
-    spans = list(dict.fromkeys(cell["span"] for cell in found["cells"]))
-    ranges = list(dict.fromkeys("{}–{}".format(*cell["layers"]) for cell in found["cells"]))
+    spans = list(dict.fromkeys(cell["span"] for cell in steering["cells"]))
+    ranges = list(dict.fromkeys("{}–{}".format(*cell["layers"]) for cell in steering["cells"]))
     maps: dict[str, tuple[Literal["donor", "control"], SteeringOutcome, str]] = {
         "Source moved": ("donor", "moved", BLUE),
         "Moved by the control": ("control", "moved", BLUE),
@@ -72,9 +72,9 @@ def steering_map(results: Results) -> Iterator[Figure]:
     def paint(canvas: Canvas) -> None:
         panels = canvas.subplots(1, 3, sharey=True)
         for axes, (title, (side, outcome, colour)) in zip(panels, maps.items(), strict=True):
-            for place, cell in enumerate(found["cells"]):
+            for place, cell in enumerate(steering["cells"]):
                 row, column = divmod(place, len(ranges))
-                share = cell[side].get(outcome, 0) / found["tasks"]
+                share = cell[side].get(outcome, 0) / steering["tasks"]
                 axes.bar(column, 0.94, 0.96, row - 0.47, color=colour, alpha=0.04 + 0.56 * share)
                 axes.text(column, row, f"{share:.0%}", ha="center", va="center")
             axes.set_xticks(range(len(ranges)), ranges)
@@ -83,7 +83,7 @@ def steering_map(results: Results) -> Iterator[Figure]:
         panels[0].set_yticks(range(len(spans)), spans)
 
     note = (
-        f"The share of {found['tasks']} shop tasks. The donor asks for the other item, and the "
+        f"The share of {steering['tasks']} shop tasks. The donor asks for the other item, and the "
         "control for the same one. Both have ids that the recipient lacks."
     )
     yield draw("steering_map", "Where the choice of source can be moved", note, 2.8, paint)
