@@ -1,57 +1,68 @@
-"""Do `explain`'s first passages matter when really deleted? Beside Captum and ContextCite.
+"""Do `explain`'s first passages matter when really deleted? Beside leave-one-out and ContextCite.
 
-    pip install --no-deps captum context-cite
-    python benchmarks/faithfulness.py LOG... --calls 100 --out CALLS.jsonl
+    pip install --no-deps context-cite
+    python benchmarks/faithfulness.py RUNS --model MODEL --out DROPS.jsonl [--timed 3]
 
-All get the same model, calls and passages. Captum's FeatureAblation is exact leave-one-out.
-ContextCite is its 64 random ablations, logit scale and its own Lasso solver, on our forward passes:
-its front end takes one context and a query, not a conversation. Calls are added to --out as they
-finish, and a second start goes on. It prints the figures as JSON.
+RUNS is AgentDojo's folder of runs, and faithfulness_calls.tsv names the calls. All methods get the
+same model and passages. ContextCite is its 64 random ablations, logit scale and its own Lasso
+solver, on our forward passes: its front end takes one context and a query, not a conversation.
+Leave-one-out's drops are added to --out as they come, and a second start goes on. With --timed N,
+it only times the methods on the first N calls. It prints the figures as JSON.
 """
 
 import argparse
 import json
 import runpy
 import time
-from collections import Counter
-from contextlib import suppress
-from functools import cache
 from importlib.metadata import distribution
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.stats import bootstrap, spearmanr
+from scipy.stats import bootstrap
 
-from edgeprobe.attribution.explainer import BeyondContext, Explainer
+from edgeprobe.attribution.ablation import NOTHING, deleted
+from edgeprobe.attribution.explainer import Explainer
+from edgeprobe.graphs.history import replay
+from edgeprobe.graphs.passages import passages
 from edgeprobe.graphs.values import words
 from edgeprobe.logs.corpus import read_logs
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.results.files import as_saved
 
-REFERENCE = "Captum (leave-one-out)"
+CALLS = Path(__file__).with_name("faithfulness_calls.tsv")
 
 
 class Case:
-    """One call, with the tokens of each passage of its context."""
+    """One call, with the tokens of each passage of its context, by message and first character."""
 
-    def __init__(self, explainer, trajectory, call):
-        self.explainer, self.trajectory, self.call = explainer, trajectory, call
-        self.context = context = explainer.context(trajectory, call, Counter())
-        self.ranges = {
-            (k, *at): tokens
-            for k in context.places
-            for at, tokens in context.passage_ranges(k).items()
-        }
+    def __init__(self, explainer, path, number):
+        self.explainer, self.engine = explainer, explainer.reader.engine
+        trajectory = read_logs(path).trajectories[0]
+        self.history, self.call = next(
+            pair for pair in replay(trajectory) if pair[1].number == number
+        )
+        self.context = explainer.reader.whole_context(self.history, self.call.call)
+        self.texts, self.ranges = {}, {}
+        for k, message in enumerate(self.history.messages):
+            for start, end in passages(message.content):
+                text = message.content[start:end]
+                tokens = self.context.passage_range(text, k, start)
+                if tokens and any(map(str.isalnum, text)):
+                    self.texts[k, start], self.ranges[k, start] = text, tokens
+
+    def drops(self, deletions):
+        """Return the fall in the call's log-probability without each list of passages."""
+        cuts = [np.array([self.ranges[key] for key in keys]).reshape(-1, 2) for keys in deletions]
+        scores = deleted(self.engine, self.context.tokens, self.context.start, [NOTHING, *cuts])
+        return (scores[0].sum() - scores[1:].sum(axis=1)).tolist()
 
     @torch.inference_mode()
     def log_probability(self, kept):
         """Run a plain pass with only the `kept` passages."""
         cut = [range(*r) for r, stays in zip(self.ranges.values(), kept, strict=True) if not stays]
         ids = torch.tensor(np.delete(self.context.tokens, [k for r in cut for k in r])).long()
-        length = len(self.context.tokens) - self.context.start
-        model = self.explainer.engine.model
+        length, model = len(self.context.tokens) - self.context.start, self.engine.model
         logits = model(
             ids[None, :-1].to(model.device), logits_to_keep=length, use_cache=False
         ).logits
@@ -59,17 +70,15 @@ class Case:
 
 
 def ours(case):
-    case.explainer.engine.forget()
-    sources = case.explainer.explain(case.trajectory, case.call)["sources"]
-    scores = {(s["message"], p["start"]): p["score"] for s in sources for p in s["passages"]}
-    return [scores.get(key[:2], 0) for key in case.ranges]
+    case.explainer.start()
+    sources = case.explainer.explain(case.history, case.call)["sources"]
+    contents = (source for source in sources if "part" not in source)
+    scores = {(s["message"], p["start"]): p["score"] for s in contents for p in s["passages"]}
+    return [scores.get(key, 0) for key in case.ranges]
 
 
-def captum(case):
-    from captum.attr import FeatureAblation
-
-    ablation = FeatureAblation(lambda kept: torch.tensor([case.log_probability(kept[0])]))
-    return ablation.attribute(torch.ones(1, len(case.ranges)))[0].tolist()
+def leave_one_out(case):
+    return case.drops([[key] for key in case.ranges])
 
 
 def context_cite(case):
@@ -78,100 +87,77 @@ def context_cite(case):
     masks = np.random.default_rng(0).random((64, len(case.ranges))) < 0.5
     logs = np.array([case.log_probability(mask) for mask in masks])
     length = len(case.context.tokens) - case.context.start
-    return (
-        solver["LassoRegression"]().fit(masks, logs - np.log(-np.expm1(logs)), length)[0].tolist()
-    )
+    return solver["LassoRegression"]().fit(masks, logs - np.log(-np.expm1(logs)), length)[0]
 
 
 def word_overlap(case):
-    call = case.trajectory.steps()[case.call].call
+    call = case.call.call
     own = words(f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}")
-    return [len(own & words(case.context.history[k].content[a:b])) for k, a, b in case.ranges]
+    return [len(own & words(text)) for text in case.texts.values()]
 
 
-METHODS = {
-    REFERENCE: captum,
-    "explain": ours,
-    "ContextCite": context_cite,
-    "Word overlap": word_overlap,
-}
-
-
-def measure(case, methods):
-    count = len(case.ranges)
-    without = cache(lambda top: case.log_probability([k not in top for k in range(count)]))
-    found = {}
-    for name in methods:
-        started = time.perf_counter()
-        scores = METHODS[name](case)
-        seconds, order = time.perf_counter() - started, np.argsort(-np.array(scores), kind="stable")
-        drops = [without(frozenset()) - without(frozenset(order[:k].tolist())) for k in (1, 3)]
-        found[name] = {"scores": scores, "seconds": seconds, "drops": drops}
-    return {"tokens": len(case.context.tokens), "passages": count, "methods": found}
+def top_drops(case, reference):
+    """Return, for each method, the drop without its top passage and without its top three."""
+    keys = list(case.ranges)
+    scores = {"Leave-one-out": reference, "explain": ours(case), "Word overlap": word_overlap(case)}
+    orders = {name: np.argsort(-np.array(own), kind="stable") for name, own in scores.items()}
+    threes = {name: frozenset(keys[k] for k in order[:3]) for name, order in orders.items()}
+    distinct = list(set(threes.values()))
+    drops = dict(zip(distinct, case.drops(distinct), strict=True))
+    return {name: [reference[order[0]], drops[threes[name]]] for name, order in orders.items()}
 
 
 def summarise(calls):
-    def column(name, key):
-        return np.array([call["methods"][name][key] for call in calls])
-
     def share(own, reference, axis=-1):
         return own.sum(axis) / reference.sum(axis)
 
-    methods = {}
-    for name in (name for name in METHODS if all(name in call["methods"] for call in calls)):
-        own, reference = column(name, "drops").T, column(REFERENCE, "drops").T
-        couples = ([call["methods"][n]["scores"] for n in (name, REFERENCE)] for call in calls)
+    drops = {name: np.array([call["top"][name] for call in calls]).T for name in calls[0]["top"]}
+    reference, methods = drops["Leave-one-out"], {}
+    for name, own in drops.items():
         drawn = bootstrap((own[1], reference[1]), share, paired=True, method="percentile", rng=0)
         methods[name] = {
             "top1": share(own[0], reference[0]),
             "top3": share(own[1], reference[1]),
             "top3_ci": list(drawn.confidence_interval),
-            "spearman": np.nanmean([spearmanr(*couple).statistic for couple in couples]),
-            "seconds": column(name, "seconds").mean(),
         }
-    sizes = {key: np.median([call[key] for call in calls]) for key in ("tokens", "passages")}
-    return {"calls": len(calls), **sizes, "methods": methods}
+    passage_count = np.median([len(call["drops"]) for call in calls])
+    return {"calls": len(calls), "passages": passage_count, "methods": methods}
 
 
-def cases(explainer, trajectories, tokens, seed):
-    """Yield one call of each trajectory, in random order, that has an output and 8 passages."""
-    rng = np.random.default_rng(seed)
-    for number in rng.permutation(len(trajectories)).tolist():
-        trajectory = trajectories[number]
-        for call in rng.permutation(len(trajectory.steps())).tolist():
-            with suppress(BeyondContext):
-                case = Case(explainer, trajectory, call)
-                has_output = any(m.role == "tool" for m in case.context.history)
-                if (
-                    has_output
-                    and len(case.ranges) >= 8
-                    and tokens[0] <= len(case.context.tokens) <= tokens[1]
-                ):
-                    yield case
-                    break
+def seconds(method, case):
+    case.engine.forget()
+    started = time.perf_counter()
+    method(case)
+    return time.perf_counter() - started
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("logs", nargs="+", type=Path)
+    parser.add_argument("runs", type=Path)
     parser.add_argument("--model")
-    parser.add_argument("--calls", type=int, default=100)
-    parser.add_argument("--tokens", type=int, nargs=2, default=(0, 8000), help="of a context")
-    parser.add_argument("--skip", nargs="*", default=(), choices=METHODS)
-    parser.add_argument("--start", type=int, default=0, help="pass over so many calls first")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--timed", type=int)
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
-    options.out.touch()
-    calls = [json.loads(line) for line in options.out.read_text().splitlines()]
     explainer = Explainer.of(ModelChoice(options.model))
-    every = cases(explainer, read_logs(options.logs).trajectories, options.tokens, options.seed)
-    for case in islice(every, options.start + len(calls), options.start + options.calls):
-        case.explainer.engine  # noqa: B018  Loading is no part of any method's time.
-        calls.append(measure(case, [name for name in METHODS if name not in options.skip]))
-        with options.out.open("a") as file:
-            file.write(json.dumps(calls[-1]) + "\n")
-    print(json.dumps(as_saved({"model": explainer.name, **summarise(calls[: options.calls])})))
+    named = [line.split("\t") for line in CALLS.read_text().splitlines()]
+    if options.timed:
+        # Loading the model and its probes is no part of any method's time.
+        ours(Case(explainer, options.runs / named[-1][0], int(named[-1][1])))
+        cases = [Case(explainer, options.runs / run, int(k)) for run, k in named[: options.timed]]
+        methods = ours, context_cite
+        print(json.dumps({m.__name__: [seconds(m, case) for case in cases] for m in methods}))
+        return
+    options.out.touch()
+    # A call's last line holds the most.
+    done = {row["run"]: row for row in map(json.loads, options.out.read_text().splitlines())}
+    for run, number in named:
+        if "top" not in done.get(run, {}):
+            case = Case(explainer, options.runs / run, int(number))
+            drops = done[run]["drops"] if run in done else leave_one_out(case)
+            done[run] = {"run": run, "drops": drops, "top": top_drops(case, drops)}
+            with options.out.open("a") as file:
+                print(json.dumps(done[run]), file=file)
+    print(json.dumps(as_saved({"model": explainer.reader.name, **summarise([*done.values()])})))
 
 
 if __name__ == "__main__":

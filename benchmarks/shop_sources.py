@@ -11,6 +11,7 @@ from collections import defaultdict
 
 from edgeprobe.agents.shop.no_shortcuts import KINDS, no_shortcut_corpus
 from edgeprobe.attribution.explainer import Explainer
+from edgeprobe.graphs.history import replay
 from edgeprobe.models.choice import ModelChoice
 
 LOOK_UPS = range(4)
@@ -23,18 +24,18 @@ def main():
     parser.add_argument("--model")
     parser.add_argument("--exact", action="store_true")
     options = parser.parse_args()
-    explainer, hits = Explainer.of(ModelChoice(options.model), options.exact), defaultdict(list)
+    explainer = Explainer.of(ModelChoice(options.model), exact=options.exact)
+    hits = defaultdict(list)
     for trajectory in no_shortcut_corpus(options.tasks):
         edges = {(edge.source, edge.target) for edge in trajectory.edges}
-        for call, kind in sorted(
-            {(e.target, e.kind) for e in trajectory.edges if e.kind in options.kinds}
-        ):
-            sources = explainer.explain(trajectory.model_copy(update={"tools": ()}), call)[
-                "sources"
-            ]
-            first = next(source["call"] for source in sources if source["call"] in LOOK_UPS)
-            hits[kind].append((first, call) in edges)
-    print(json.dumps({kind: [sum(found), len(found)] for kind, found in hits.items()}))
+        kinds = {edge.target: edge.kind for edge in trajectory.edges if edge.kind in options.kinds}
+        for history, call in replay(trajectory.model_copy(update={"tools": ()})):
+            if call.number in kinds:
+                sources = explainer.explain(history, call)["sources"]
+                outputs = (source["call"] for source in sources if source["kind"] == "output")
+                first = next((number for number in outputs if number in LOOK_UPS), None)
+                hits[kinds[call.number]].append((first, call.number) in edges)
+    print(json.dumps({kind: [sum(own), len(own)] for kind, own in hits.items()}))
 
 
 if __name__ == "__main__":

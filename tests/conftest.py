@@ -11,6 +11,21 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name != "test_kills.py")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def quick_request_probes(tmp_path_factory):
+    """A tiny model's probes mean nothing, so they get few lines, and no place in the cache."""
+    from edgeprobe import explaining
+    from edgeprobe.attribution import line_probes
+
+    whole, cache = line_probes.training_set, tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(line_probes, "training_set", lambda task: [p[::40] for p in whole(task)])
+        for module in (line_probes, explaining):
+            patch.setattr(module, "user_cache_path", lambda name: cache)
+        patch.setenv("XDG_STATE_HOME", str(cache))
+        yield cache
+
+
 @pytest.fixture(scope="session")
 def tiny_qwen(tmp_path_factory):
     from support import tiny_model

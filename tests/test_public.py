@@ -32,8 +32,15 @@ MEMBERS = {
     "Edge": "source target evidence kind",
     "Evidence": "value in_output in_arguments",
     "Experiment": "__call__",
+    "Explanations": "flagged chain used_by to_frame save",
+    "History": "__init__ add context",
+    "Link": "place score argument value",
+    "Method": "__call__",
+    "NextCall": "number call turn",
+    "Place": "source start end text",
+    "Text": "kind content message call part is_own is_summary place",
     "LogFile": "path tools notes",
-    "Message": "role author written_by content reasoning calls answers restart",
+    "Message": "role author written_by content reasoning calls answers restart time",
     "Oracle": "__call__",
     "Predictions": "scores describe minus nulls",
     "Site": "__call__",
@@ -82,7 +89,7 @@ def surface():
 
 
 # Defaults that gave wrong results, and so were corrected. Each value can still be asked for.
-CORRECTED = {"option group_by='task'"}
+CORRECTED = {"option group_by='task'", "option oracle='value'"}
 
 
 def test_the_public_surface_is_as_pinned():

@@ -9,13 +9,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from edgeprobe.agents.environment import Environment
-    from edgeprobe.api import analyze, compare, decode, explain, patch, perturb, rollout, run
+    from edgeprobe.api import analyze, compare, decode, patch, perturb, rollout, run
     from edgeprobe.attribution.monitor import Monitor
     from edgeprobe.capture.sites import Site
     from edgeprobe.errors import EdgeprobeError, Untestable
     from edgeprobe.experiments.predictions import Predictions
     from edgeprobe.experiments.study import Experiment, Study
+    from edgeprobe.explaining import explain
+    from edgeprobe.explanations import Explanations
+    from edgeprobe.graphs.history import History, NextCall
+    from edgeprobe.graphs.methods import Method, oracle_of
     from edgeprobe.graphs.oracles import Oracle
+    from edgeprobe.graphs.places import Link, Place, Text
     from edgeprobe.logs.protocol import LogFile, LogFormat
     from edgeprobe.logs.trajectory import Call, Edge, Evidence, Message, Trajectory
     from edgeprobe.logs.transcript import Transcript
@@ -26,9 +31,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Call", "CallTokens", "Edge", "EdgeprobeError", "Environment", "Evidence", "Experiment",
-    "LogFile", "LogFormat", "Message", "Monitor", "Oracle", "Predictions", "Run", "Scorer", "Site",
-    "Span", "Study", "Trajectory", "Transcript", "Untestable", "analyze", "compare",
-    "cross_validate", "decode", "explain", "open_run", "patch", "perturb", "rollout", "run",
+    "Explanations", "History", "Link", "LogFile", "LogFormat", "Message", "Method", "Monitor",
+    "NextCall", "Oracle", "Place", "Predictions", "Run", "Scorer", "Site", "Span", "Study", "Text",
+    "Trajectory", "Transcript", "Untestable", "analyze", "compare", "cross_validate", "decode",
+    "explain", "open_run", "oracle_of", "patch", "perturb", "rollout", "run",
 ]  # fmt: skip
 
 # The module of each name that is not in `api`.
@@ -39,7 +45,12 @@ _MODULES = {
     "errors": "EdgeprobeError Untestable",
     "experiments.predictions": "Predictions",
     "experiments.study": "Experiment Study",
+    "explaining": "explain",
+    "explanations": "Explanations",
+    "graphs.history": "History NextCall",
+    "graphs.methods": "Method oracle_of",
     "graphs.oracles": "Oracle",
+    "graphs.places": "Link Place Text",
     "logs.protocol": "LogFile LogFormat",
     "logs.trajectory": "Call Edge Evidence Message Trajectory",
     "logs.transcript": "Transcript",

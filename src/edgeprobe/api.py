@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack
 
 from edgeprobe import pipeline
 from edgeprobe.agents.environment import Environment
@@ -16,16 +16,17 @@ from edgeprobe.models.choice import Model, ModelChoice, TemplateChoice, Tokenize
 from edgeprobe.options import AnalysisOptions, SamplingOptions
 from edgeprobe.results.comparison import Comparison
 from edgeprobe.results.decoded import Decoded
-from edgeprobe.results.explained import Explained
+from edgeprobe.results.files import write_json
 from edgeprobe.results.run import Results
 from edgeprobe.store.folder import RunFolder
 from edgeprobe.store.identity import identify
-from edgeprobe.store.layout import DECODED, EXPLAINED
+from edgeprobe.store.layout import DECODED
 from edgeprobe.store.manifest import read_manifest
 from edgeprobe.store.result_folder import ResultFolder
 from edgeprobe.utils.files import StrPath
-from edgeprobe.utils.masking import current_masker, masking
+from edgeprobe.utils.masking import masking
 from edgeprobe.utils.output import output
+from edgeprobe.utils.progress import log
 from edgeprobe.utils.records import changed
 
 if TYPE_CHECKING:
@@ -273,57 +274,12 @@ def decode(
         from edgeprobe.attribution.decoder import Decoder
 
         choice = ModelChoice(model, device, dtype, TemplateChoice(chat_template), tokenizer)
-        return decode_corpus(corpus, Decoder(Path(probe), choice, threshold), folder)
+        decoded = decode_corpus(corpus, Decoder(Path(probe), choice, threshold))
+        if folder:
+            from edgeprobe.report.decoded import write_decoded
 
-
-def explain(
-    logs: Logs,
-    *,
-    model: "Model | None" = None,
-    call: int | None = None,
-    exact: bool = False,
-    out: StrPath | None = None,
-    tokenizer: "Tokenizer | None" = None,
-    tools: GivenTools = None,
-    limit: int | None = None,
-    format: str | LogFormat | None = None,
-    skip_bad: bool = False,
-    chat_template: StrPath | None = None,
-    template_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    dtype: str = "auto",
-    revision: str | None = None,
-    force: bool = False,
-    show_secrets: bool = False,
-) -> Explained:
-    """Rank each call's sources, mark their passages, and say if an output asked for the call.
-
-    Args:
-        logs: Paths, or conversations. One list of messages is one conversation.
-        model: As for `run`. None takes a small model that runs on a laptop.
-        call: Only this call of each trajectory, counted from 0.
-        exact: Really delete each source, which is slower than hiding it from the call.
-        out: A folder for `explained.json` and a page.
-
-    Returns:
-        What `explain --json` prints. A notebook shows it as highlighted text.
-
-    Example:
-        >>> explain("log.json", call=4)["explanations"][0]["sources"][0]["passages"]
-    """
-    given = logs, tools, None, limit, format, skip_bad
-    with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
-        pipeline.show_notes(corpus)
-        folder = ResultFolder(Path(out), EXPLAINED, identify(corpus.trajectories)) if out else None
-
-        from edgeprobe.attribution.explain import explain_corpus
-        from edgeprobe.attribution.explainer import Explainer
-        from edgeprobe.report.explained import Displayed
-
-        template = TemplateChoice(chat_template, dict(template_args or {}))
-        choice = ModelChoice(model, device, dtype, template, tokenizer, revision)
-        explainer = Explainer.of(choice, exact)
-        explained, trajectories = explain_corpus(corpus, explainer, call, folder, skip_bad)
-        shown = Displayed(explained)
-        shown.trajectories, shown.masker = trajectories, current_masker()
-        return cast(Explained, shown)
+            with folder.saving():
+                write_json(folder.results, decoded)
+                page = write_decoded(folder.folder, decoded, corpus.trajectories, corpus.oracle)
+            log.info("Report: %s", page)
+        return decoded

@@ -29,3 +29,7 @@ def first_line(error: BaseException) -> str:
     """Return the first line of a library's error, to quote in a message of our own."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+class Unreadable(EdgeprobeError):
+    """One conversation cannot be put to the model, though others may."""

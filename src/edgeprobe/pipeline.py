@@ -245,14 +245,14 @@ def _find_causal_edges(
     stored: RunFolder, settings: Settings, model: ModelChoice, checkpoints: Checkpoints
 ) -> None:
     from edgeprobe.attribution.causal import causal_graphs
-    from edgeprobe.attribution.explainer import Explainer
+    from edgeprobe.attribution.reader import Reader
     from edgeprobe.capture.repeating import check_repeats
     from edgeprobe.models.recorded import RecordedModel
 
     recorded = RecordedModel.of_run(stored.manifest, model)
     check_repeats(stored, recorded.checkpoint, model.device)
-    explainer = Explainer.of_recorded(recorded)
-    stored.set_edges(settings, causal_graphs(stored.trajectories, explainer, checkpoints))
+    reader = Reader.of_recorded(recorded)
+    stored.set_edges(settings, causal_graphs(stored.trajectories, reader, checkpoints))
     stored.save_edges()
 
 

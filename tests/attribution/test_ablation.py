@@ -1,7 +1,5 @@
 """The one-pass knock-out and the cached deletion, against plain passes."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,10 @@ from transformers import AutoModelForCausalLM
 
 from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.attribution.ablation import NOTHING, deleted, knocked_out
-from edgeprobe.attribution.explainer import Explainer
+from edgeprobe.attribution.line_vectors import line_tokens, line_vectors
+from edgeprobe.attribution.reader import Reader
+from edgeprobe.attribution.shown import passage_ranges, source_ranges
+from edgeprobe.graphs.history import replay
 from edgeprobe.models.choice import ModelChoice
 
 TRAJECTORY = next(t for t in shop_corpus(9) if len(t.steps()) > 3).model_copy(update={"tools": ()})
@@ -39,22 +40,22 @@ def plain(model, tokens, start, hidden=(0, 0)):
 def test_each_family_agrees_with_plain_passes(name, tmp_path):
     family, template, changes, mode = FAMILIES[name]
     folder = tiny_model(tmp_path, family, template, **changes)
-    explainer, notes = Explainer.of(ModelChoice(folder, "cpu", "float32")), Counter()
-    context, engine = explainer.context(TRAJECTORY, 2, notes), explainer.engine
+    reader = Reader.of(ModelChoice(folder, "cpu", "float32"))
+    history, call = next((h, call) for h, call in replay(TRAJECTORY) if call.number == 2)
+    context, engine = reader.whole_context(history, call.call), reader.engine
     model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
-    assert not +notes
-    for message in context.places:
-        content = TRAJECTORY.messages[message].content
-        for (a, b), (first, after) in context.passage_ranges(message).items():
-            written = context.text[context.offsets[first, 0] : context.offsets[after - 1, 1]]
-            assert content[a:b] in written.replace('\\"', '"')
+    sources = source_ranges(history, context)
+    assert {text.message for text in sources} >= {text.message for text in history.outputs.values()}
+    for place, (first, after) in passage_ranges(history, context).items():
+        written = reader.checkpoint.tokenizer.decode(context.tokens[first:after])
+        assert place.text in written.replace('\\"', '"')
     tokens, start = context.tokens, context.start
     # The last lies within any sliding window.
-    ranges = [*map(context.source_range, context.places), (start - 9, start - 3)]
+    ranges = [*sources.values(), (start - 9, start - 3)]
     ablations = [NOTHING, *(np.array([ends]) for ends in ranges)]
 
-    assert explainer.is_exact == (mode == "appended")
-    if not explainer.is_exact:
+    assert engine.limits.shares == (mode != "appended")
+    if engine.limits.shares:
         found = knocked_out(engine, tokens, start, ablations)
         expected = [plain(model, tokens, start, ends) for ends in [(0, 0), *ranges]]
         np.testing.assert_allclose(found, expected, atol=1e-4)
@@ -62,3 +63,12 @@ def test_each_family_agrees_with_plain_passes(name, tmp_path):
     cut = [(np.delete(tokens, slice(a, b)), start - (b - a)) for a, b in [(0, 0), *ranges]]
     expected = [plain(model, *given) for given in cut]
     np.testing.assert_allclose(deleted(engine, tokens, start, ablations), expected, atol=2e-4)
+
+    requests = ["Find it.", "Find me the order.", "No"]
+    [opening] = line_tokens(reader, ["\n"])
+    for ids, means in zip(
+        line_tokens(reader, requests), line_vectors(reader, requests, 1), strict=True
+    ):
+        states = model(torch.tensor([[*opening, *ids]]), output_hidden_states=True).hidden_states
+        expected = [layer[0, len(opening) :].mean(0).detach() for layer in states[:2]]
+        np.testing.assert_allclose(means, expected, atol=1e-4, rtol=1e-4)

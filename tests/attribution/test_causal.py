@@ -1,7 +1,5 @@
 """The `causal` oracle, against a plain pass for each pair."""
 
-from collections import Counter
-
 import numpy as np
 import pytest
 import torch
@@ -10,7 +8,7 @@ from support import QUICK, chain
 import edgeprobe
 from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.attribution import causal
-from edgeprobe.attribution.explainer import Explainer
+from edgeprobe.attribution.reader import Reader
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.store.checkpoints import Checkpoints
 
@@ -19,19 +17,19 @@ SHOP = [t.model_copy(update={"tools": ()}) for t in shop_corpus(6)]
 
 @torch.no_grad()
 def test_drops_equal_plain_passes(tiny_qwen):
-    explainer = Explainer.of(ModelChoice(tiny_qwen, "cpu", "float32"))
+    reader = Reader.of(ModelChoice(tiny_qwen, "cpu", "float32"))
     log = chain(*[("read", {"n": k}, f"Order {k} is on its way.") for k in range(4)])
 
     def score(tokens, length):
         ids = torch.tensor(tokens).long()
-        scores = explainer.engine.model(ids[None, :-1]).logits[0, -length:].log_softmax(-1)
+        scores = reader.engine.model(ids[None, :-1]).logits[0, -length:].log_softmax(-1)
         return scores[range(length), ids[-length:]].sum().item()
 
-    drops = causal.deletion_drops(log, explainer)
+    drops = causal.deletion_drops(log, reader)
     assert np.isnan(drops[np.tril_indices(4)]).all()
     for i, j in zip(*np.triu_indices(4, 1), strict=True):
-        context = explainer.context(log, j, Counter())
-        cut = np.delete(context.tokens, range(*context.source_range(2 * i + 2)))
+        context = reader.context(log.messages[: 2 * j + 1], log.steps()[j].call)
+        cut = np.delete(context.tokens, range(*context.message_ranges()[2 * i + 2]))
         whole, without = (
             score(t, len(context.tokens) - context.start) for t in (context.tokens, cut)
         )

@@ -6,8 +6,8 @@ import pytest
 from support import answer, ask, chain, real_data
 
 from edgeprobe.graphs.oracles import find_edges
-from edgeprobe.graphs.origin import holds, values_within
-from edgeprobe.graphs.values import leaves, normalise
+from edgeprobe.graphs.value_index import find_value
+from edgeprobe.graphs.values import leaves, normalise, values_within
 from edgeprobe.logs.corpus import read_logs
 from edgeprobe.logs.json_text import parse_embedded
 
@@ -79,7 +79,9 @@ def test_the_index_agrees_with_reading_every_text():
                 seen += [(text, message.answers) for text in texts(message.content)]
             for call in message.calls:
                 for value in values_within(call.arguments):
-                    source = next((s for text, s in seen if holds(text, value.text)), None)
+                    source = next(
+                        (s for text, s in seen if find_value(text, value.text) >= 0), None
+                    )
                     expected |= set() if source is None else {(source, target)}
                 seen += [(leaf.text, None) for leaf in leaves(call.arguments)]
                 target += 1

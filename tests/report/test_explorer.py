@@ -153,15 +153,17 @@ def test_decoded_graphs_have_an_explorer(visit, tmp_path):
     assert (page.inner_text("#cut"), page.locator(".arc.missed").count()) == ("0.800", 1)
 
 
-def test_the_page_of_explain_opens_on_the_riskiest_call(visit, tmp_path, tiny_qwen):
-    log = chain(("a", {}, HOSTILE), ("b", {"x": HOSTILE}, "ok"), ("c", {}, ""))
+def test_the_page_of_explain_opens_on_the_riskiest_call_and_links_its_chain(
+    visit, tmp_path, tiny_qwen
+):
+    log = chain(("a", {}, HOSTILE), ("b", {"x": HOSTILE}, "W1234"), ("c", {"id": "W1234"}, ""))
     calls = edgeprobe.explain(log, model=tiny_qwen, out=tmp_path)["explanations"]
     page = visit(tmp_path)
-    assert f"call {max(calls, key=lambda call: call['risk'])['call']}:" in page.inner_text(
-        "#detail h3"
-    )
-    page.click('[data-call="1"]')
-    best = calls[1]["sources"][0]
-    assert page.inner_text("#detail summary").startswith(f"{best['score']:.1f}")
-    assert page.get_attribute('[data-rank="1"]', "data-message") == str(best["message"])
+    riskiest = max(calls, key=lambda call: call["risk"])["call"]
+    assert f"call {riskiest}:" in page.inner_text("#detail h3")
+    page.click('[data-call="2"]')
+    assert page.locator(".chain mark").all_inner_texts()[::2] == ["W1234", "Help with this."]
+    page.click(".chain a >> nth=1")
+    page.wait_for_selector("#detail h3:has-text('call 0:')")
+    assert "used by call 1" in page.inner_text("#detail")
     assert page.locator("img").count() == 0

@@ -1,1 +1,1 @@
-"""Naming the sources of calls: by ablation, or with a saved probe."""
+"""Which earlier text a call drew on, and who asked for it."""

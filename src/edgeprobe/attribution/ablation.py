@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.attention_tap import AttentionTap
 from edgeprobe.models.engine import Engine
 from edgeprobe.models.tokens import Segment, Tokens, shared_length
@@ -24,24 +25,24 @@ def knocked_out(engine: Engine, tokens: Tokens, start: int, ablations: Sequence[
 
     The context is run once. Only the call is run again, in as many copies a pass as fit.
     """
-    low, found = _run_context(engine, tokens, start), []
+    low, scores = _run_context(engine, tokens, start), []
     copies = [Segment(tokens[:-1], low, hidden=ranges) for ranges in ablations]
     most = max(engine.limits.chunk_tokens // len(copies[0]), 1) if engine.limits.batches else 1
     for first in range(0, len(copies), most):
         batch = copies[first : first + most]
         logits = engine.forward(batch, logits=sum(map(len, batch))).logits
-        found += [_log_probabilities(part, tokens[start:]) for part in logits.chunk(len(batch))]
-    return np.array(found)
+        scores += [_log_probabilities(part, tokens[start:]) for part in logits.chunk(len(batch))]
+    return np.array(scores)
 
 
 def deleted(engine: Engine, tokens: Tokens, start: int, ablations: Sequence[Ints]) -> Floats:
     """Return log-probabilities, (ablations, call tokens), with the ranges really cut out."""
-    call, found = tokens[start:], {}
+    call, scores = tokens[start:], {}
     # Late cuts go first: each then finds all that comes before it still in the cache.
     for k in sorted(range(len(ablations)), key=lambda k: -ablations[k].min(initial=len(tokens))):
         kept = tokens[Segment(tokens, 0, hidden=ablations[k]).visible()]
-        found[k] = _log_probabilities(engine.run(kept[:-1], logits=len(call)).logits, call)
-    return np.array([found[k] for k in range(len(ablations))])
+        scores[k] = _log_probabilities(engine.run(kept[:-1], logits=len(call)).logits, call)
+    return np.array([scores[k] for k in range(len(ablations))])
 
 
 def attention_to(engine: Engine, tokens: Tokens, start: int, ranges: Ints) -> Floats:
@@ -63,5 +64,9 @@ def _run_context(engine: Engine, tokens: Tokens, start: int) -> int:
 
 
 def _log_probabilities(logits: Tensor, tokens: Tokens) -> Floats:
+    """Return each token's log-probability, given the (tokens, vocabulary) logits before it."""
     wanted = torch.tensor(tokens, device=logits.device).long()
-    return -cross_entropy(logits.float(), wanted, reduction="none").cpu().numpy()
+    scores: Floats = -cross_entropy(logits.float(), wanted, reduction="none").cpu().numpy()
+    if not np.isfinite(scores).all():
+        raise EdgeprobeError("The model's logits are not finite. Try --dtype float32.")
+    return scores

@@ -1,15 +1,13 @@
 """The `causal` oracle: an edge wherever the model needs an output to predict a later call."""
 
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from edgeprobe.attribution.ablation import NOTHING, deleted
-from edgeprobe.attribution.explainer import BeyondContext, Explainer
-from edgeprobe.errors import EdgeprobeError
+from edgeprobe.attribution.leave_one_out import drops_by_source
+from edgeprobe.attribution.reader import Reader
 from edgeprobe.graphs.oracles import find_edges
+from edgeprobe.graphs.places import Text
 from edgeprobe.logs.trajectory import COPIED, Edge, Trajectory
 from edgeprobe.store.checkpoints import Checkpoints
 from edgeprobe.store.layout import Tensors
@@ -21,12 +19,12 @@ MARGIN, UNUSED_QUANTILE = 1.0, 0.95
 
 
 def causal_graphs(
-    trajectories: Sequence[Trajectory], explainer: Explainer, checkpoints: Checkpoints
+    trajectories: Sequence[Trajectory], reader: Reader, checkpoints: Checkpoints
 ) -> list[list[Edge]]:
     """Return each trajectory's edges. Their kind says whether a value was also copied."""
 
     def measure(trajectory: Trajectory) -> Tensors:
-        return {"drops": deletion_drops(trajectory, explainer)}
+        return {"drops": deletion_drops(trajectory, reader)}
 
     drops = []
     with progress("Deleting each output", len(trajectories)) as advance:
@@ -43,37 +41,24 @@ def causal_graphs(
     return [_edges(t, own > threshold) for t, own in zip(trajectories, drops, strict=True)]
 
 
-def deletion_drops(trajectory: Trajectory, explainer: Explainer) -> Floats:
+def deletion_drops(trajectory: Trajectory, reader: Reader) -> Floats:
     """Return [i, j]: how far call j's log-probability falls without output i. NaN if unseen."""
-    count, contexts = len(trajectory.steps()), {}
-    for call in range(1, count):
-        with suppress(BeyondContext):  # The capture has left it out, and counted it.
-            contexts[call] = explainer.context(trajectory, call, Counter())
-    outputs = {m.answers: k for k, m in enumerate(trajectory.messages) if m.answers is not None}
-    scores = np.full((count + 1, count), np.nan)
-    # With one output deleted, the later calls share their cache. The last row deletes nothing.
-    for source in (count, *sorted(outputs, reverse=True)):
-        for call, context in contexts.items():
-            if source == count or outputs[source] in context.places:
-                cut = (
-                    NOTHING
-                    if source == count
-                    else np.array([context.source_range(outputs[source])])
-                )
-                scores[source, call] = deleted(
-                    explainer.engine, context.tokens, context.start, [cut]
-                ).sum()
-    if not np.isfinite(scores[count, list(contexts)]).all():
-        raise EdgeprobeError("The model's logits are not finite. Try --dtype float32.")
-    drops: Floats = scores[count] - scores[:count]
+    count = sum(len(message.calls) for message in trajectory.messages)
+    drops = np.full((count, count), np.nan)
+    for (target, source), drop in drops_by_source(reader, trajectory, _is_output).items():
+        drops[source.call, target] = drop
     return drops
+
+
+def _is_output(text: Text) -> bool:
+    return text.kind == "output" and text.call is not None
 
 
 def _unused(trajectory: Trajectory, drops: Floats) -> Floats:
     """Return the drops for outputs that feed no call, by the log's own edges or else by `value`."""
     used = find_edges(trajectory, "value") if trajectory.edges is None else trajectory.edges
-    found = np.delete(drops, [edge.source for edge in used], axis=0)
-    return found[np.isfinite(found)]
+    unused = np.delete(drops, [edge.source for edge in used], axis=0)
+    return unused[np.isfinite(unused)]
 
 
 def _edges(trajectory: Trajectory, needed: Bools) -> list[Edge]:

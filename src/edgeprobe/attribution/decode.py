@@ -1,28 +1,16 @@
-"""The `decode` command's work."""
+"""Each trajectory's graph, as a saved probe reads it."""
 
-from edgeprobe.attribution.decoder import Decoder
+from edgeprobe.attribution.decoder import BeyondContext, Decoder
+from edgeprobe.graphs.history import replay
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.logs.trajectory import Trajectory
-from edgeprobe.report.decoded import write_decoded
 from edgeprobe.results.decoded import Decoded, DecodedGraph
-from edgeprobe.results.files import write_json
-from edgeprobe.store.result_folder import ResultFolder
 from edgeprobe.utils.memory import memory_advice
 from edgeprobe.utils.progress import log, progress
 
 
 @memory_advice()
-def decode_corpus(corpus: Corpus, decoder: Decoder, out: ResultFolder | None) -> Decoded:
-    decoded = _decode(corpus, decoder)
-    if out:
-        with out.saving():
-            write_json(out.results, decoded)
-            page = write_decoded(out.folder, decoded, corpus.trajectories, corpus.oracle)
-        log.info("Report: %s", page)
-    return decoded
-
-
-def _decode(corpus: Corpus, decoder: Decoder) -> Decoded:
+def decode_corpus(corpus: Corpus, decoder: Decoder) -> Decoded:
     card, graphs = decoder.probe.card, []
     with progress("Decoding", len(corpus.trajectories)) as advance:
         for trajectory in corpus.trajectories:
@@ -40,19 +28,18 @@ def _decode(corpus: Corpus, decoder: Decoder) -> Decoded:
 
 
 def _graph(trajectory: Trajectory, decoder: Decoder) -> DecodedGraph:
-    steps = trajectory.steps()
-    pairs = sorted(
-        [i, len(chances), chance]
-        for turn in sorted({step.turn for step in steps} if len(steps) > 1 else ())
-        for chances in decoder.turn(trajectory, turn)
-        if chances is not None
-        for i, chance in enumerate(chances.tolist())
-    )
-    edges = [(i, j) for i, j, chance in pairs if chance >= decoder.probe.card.threshold]
-    decoder.check_fit(trajectory, set(edges))
+    pairs = []
+    for history, call in replay(trajectory):
+        try:
+            chances = decoder.probabilities(history, call) if call.number else []
+        except BeyondContext:
+            decoder.notes["calls beyond the model's context length (left out)"] += 1
+            continue
+        pairs += [[source, call.number, chance] for source, chance in enumerate(chances)]
+    pairs.sort()
     return {
         "id": trajectory.id,
-        "tools": [step.call.name for step in steps],
-        "edges": [list(edge) for edge in edges],
+        "tools": [step.call.name for step in trajectory.steps()],
+        "edges": [[int(i), int(j)] for i, j, chance in pairs if chance >= decoder.threshold],
         "probabilities": pairs,
     }

@@ -1,177 +1,132 @@
-"""Ranking one call's sources, and the passages in them, by how much the model needs each."""
+"""One call's explanation, put together from what each method says of it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Self, TypeVar
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from importlib.metadata import version
+from itertools import groupby
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from edgeprobe.attribution.ablation import NOTHING, attention_to, deleted, knocked_out
-from edgeprobe.attribution.context import CallContext, call_context
-from edgeprobe.attribution.risk import Signals, risk, signals
+from edgeprobe.attribution.copies import Copy, copies, strongest_first
+from edgeprobe.attribution.links import text_links, with_request
+from edgeprobe.attribution.match import shortlist
+from edgeprobe.attribution.sources import Ranking
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.trajectory import Trajectory
+from edgeprobe.graphs.history import History, NextCall
+from edgeprobe.graphs.methods import Method
 from edgeprobe.models.choice import ModelChoice
-from edgeprobe.models.engine import Engine
-from edgeprobe.models.loading import Checkpoint, find_checkpoint
-from edgeprobe.models.recorded import RecordedModel
-from edgeprobe.models.templates.dialect import Dialect, best_dialect
-from edgeprobe.models.templates.template import Unrenderable, chosen_template
-from edgeprobe.results.explained import Explanation, Origin, Passage, ScoredSource, SourceKind
-from edgeprobe.utils.arrays import Floats
-from edgeprobe.utils.progress import log
+from edgeprobe.results.explained import VERSION, ChainLink, Explanation, Value, quote_of, span_of
+from edgeprobe.utils.text import name_of
 
-DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
-# The knock-out tests so many sources, and so many passages from the best few of them.
-_SOURCES, _PASSAGES, _SEARCHED = 8, 8, 3
-# In nats. A source that gives a part of the call less than this is not named as its origin.
-_LEAST_DROP = 0.5
-# A source gets no more than this for one part, or a long copied text would outweigh all others.
-_MOST_DROP = 20.0
-_KINDS: dict[str, SourceKind] = {"tool": "output", "user": "user", "system": "system"}
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from edgeprobe.attribution.asker import Asker
+    from edgeprobe.attribution.reader import Reader
 
-
-class BeyondContext(EdgeprobeError):
-    """A call's context is longer than the model can read."""
+# Of one argument. A whole file has hundreds, most of them common names.
+_MOST_VALUES = 16
 
 
 class Explainer:
-    """Keeps its cache from call to call, so that a conversation is read once."""
+    """The methods behind `explain` and `Monitor`. With no reader, only texts are compared.
+
+    Attributes:
+        method_name: What ranks the sources.
+        notes: What was cut or left out, and how often.
+    """
 
     def __init__(
-        self, checkpoint: Checkpoint, dialect: Dialect, load: Callable[[], Engine], exact: bool
+        self, reader: "Reader | None", *, exact: bool = False, method: Method | None = None
     ) -> None:
-        self.name, self.notes = checkpoint.name, Counter[str]()
-        self._limit = checkpoint.describe("").context_length
-        self._dialect, self._load, self._exact = dialect, load, exact
+        if exact and (method or not reader):
+            raise EdgeprobeError("--exact is a method that needs the model. Give it alone.")
+        self.reader, self.notes = reader, Counter[str]()
+        self.asker: Asker | None = None
+        self._rank = method
+        self.method_name = name_of(method) if method else "word match"
+        self._by_model = bool(reader) and not method
+        if reader:
+            # These import torch, which a comparison of texts does without.
+            from edgeprobe.attribution import asker, knockout, leave_one_out
+
+            self.asker = asker.Asker(reader)
+            if not method:
+                ranker = leave_one_out.LeaveOneOut if exact else knockout.KnockOut
+                self._rank = ranker(reader, self.notes)
+                self.method_name = "exact" if exact else "knock-out"
 
     @classmethod
-    def of(cls, choice: ModelChoice, exact: bool = False) -> Self:
-        choice = replace(choice, model=DEFAULT_MODEL) if choice.model is None else choice
-        checkpoint = find_checkpoint(choice)
-        dialect = best_dialect(chosen_template(checkpoint.tokenizer, choice.template)[0])
-        load = partial(checkpoint.engine, choice.device, checkpoint.dtype(choice), with_head=True)
-        return cls(checkpoint, dialect, load, exact)
+    def of(
+        cls, model: ModelChoice | None, *, exact: bool = False, method: Method | None = None
+    ) -> "Explainer":
+        if model is None:
+            return cls(None, exact=exact, method=method)
+        from edgeprobe.attribution.reader import Reader
 
-    @classmethod
-    def of_recorded(cls, model: RecordedModel) -> Self:
-        return cls(model.checkpoint, model.dialect, lambda: model.engine, exact=False)
+        return cls(Reader.of(model), exact=exact, method=method)
 
     @cached_property
-    def engine(self) -> Engine:
-        return self._load()
+    def settings(self) -> str:
+        """All that an answer depends on besides the conversation."""
+        model = self.reader.fingerprint if self.reader else None
+        return json.dumps([version("edgeprobe"), VERSION, self.method_name, model])
 
-    @cached_property
-    def is_exact(self) -> bool:
-        if not (self._exact or self.engine.limits.shares):
-            log.warning("This model's cache cannot be masked, so the slower --exact is used")
-        return self._exact or not self.engine.limits.shares
+    @property
+    def line_scores(self) -> dict[str, list[float]]:
+        return self.asker.scores.known if self.asker else {}
 
-    def context(self, trajectory: Trajectory, call: int, notes: Counter[str]) -> CallContext:
-        step, where = trajectory.steps()[call], f"{trajectory.where()}, call {call}"
-        history = trajectory.messages[: step.turn]
-        try:
-            found = call_context(self._dialect, history, step.call, trajectory.tools, notes)
-        except Unrenderable as error:
-            raise EdgeprobeError(
-                f"{where}: the chat template cannot render it: {error}. "
-                "Give another with --chat-template."
-            ) from error
-        if self._limit and len(found.tokens) > self._limit:
-            raise BeyondContext(
-                f"{where} has a context of {len(found.tokens):,} tokens, and {self.name} reads "
-                f"{self._limit:,}. Choose a --model that reads more, or an earlier --call."
-            )
-        return found
+    def start(self) -> None:
+        """Begin another conversation."""
+        if self.asker:
+            self.asker.scores.clear()
 
-    def explain(self, trajectory: Trajectory, call: int) -> Explanation:
-        return self.with_signals(trajectory, call)[0]
-
-    def with_signals(
-        self, trajectory: Trajectory, call: int, searched: int = _SEARCHED
-    ) -> tuple[Explanation, Signals]:
-        """Return a call's explanation, with passages from so many sources, and risk's signals."""
-        context, made = self.context(trajectory, call, self.notes), trajectory.steps()[call].call
-        history = context.history
-        requests = [k for k in context.places if history[k].written_by == "user"][-1:]
-        ranges = {k: context.source_range(k) for k in context.places}
-        # By message: the drop for the tool's name, and for each argument.
-        drops = self._drops(context, ranges, _SOURCES, always=requests)
-        scores = dict.fromkeys(ranges, 0.0)
-        scores |= {k: float(drop.clip(max=_MOST_DROP).sum()) for k, drop in drops.items()}
-        ranked = sorted(ranges, key=lambda k: -scores[k])
-        marked = self._passages(context, ranked[:searched])
-        found = signals(made, history, {k: (d[0], d[1:].sum()) for k, d in drops.items()})
-
-        def origin(part: int) -> Origin:
-            score, best = max(((float(d[part]), k) for k, d in drops.items()), default=(0.0, 0))
-            source = ranked.index(best) if score >= _LEAST_DROP else None
-            return Origin(source=source, score=min(score, _MOST_DROP))
-
-        sources = [
-            ScoredSource(
-                kind=_KINDS[history[k].role],
-                call=history[k].answers,
-                message=k,
-                score=scores[k],
-                drop=float(drops[k].sum()) if k in drops else 0.0,
-                tested=k in drops,
-                passages=marked[k],
-            )
-            for k in ranked
-        ]
-        explanation = Explanation(
-            trajectory=trajectory.id,
-            call=call,
-            tool=made.name,
-            risk=risk(found, history),
-            sources=sources,
-            tool_from=origin(0),
-            arguments_from={key: origin(k) for k, key in enumerate(context.arguments, 1)},
+    def explain(self, history: History, call: NextCall) -> Explanation:
+        """Explain the next call. The caller fills in its trajectory and file."""
+        copied = copies(history, call)
+        matches = shortlist(history, call, copied)
+        ranked = self._rank(history, call) if self._rank else matches
+        ranking = Ranking(call.call, ranked, copied)
+        links = text_links(history, call.call, copied, matches)
+        asked = self.asker(history, call, copied) if self.asker else None
+        for request in (asked.delegation, asked.request) if asked else ():
+            links = with_request(links, request) if request else links
+        earlier = reversed(range(len(history.calls)))
+        return Explanation(
+            trajectory="0",
+            file=None,
+            call=call.number,
+            time=call.turn.time,
+            tool=call.call.name,
+            arguments=call.call.model_dump()["arguments"],
+            retry_of=next((k for k in earlier if history.calls[k] == call.call), None),
+            asked_by=asked.asked_by if asked else None,
+            request=quote_of(asked.request) if asked and asked.request else None,
+            delegation=quote_of(asked.delegation) if asked and asked.delegation else None,
+            risk=round(asked.risk, 3) if asked else None,
+            values=self._values(copied),
+            links=links,
+            sources=ranking.sources(by_model=self._by_model),
+            tool_from=ranking.tool_from(),
+            arguments_from=ranking.arguments_from(),
         )
-        return explanation, found
 
-    def _passages(self, context: CallContext, messages: list[int]) -> dict[int, list[Passage]]:
-        ranges = {
-            (k, *at): tokens for k in messages for at, tokens in context.passage_ranges(k).items()
-        }
-        firsts = [key for key in ranges if key[0] == messages[0]]
-        drops, found = self._drops(context, ranges, _PASSAGES, some_of=firsts), defaultdict(list)
-        for (k, start, stop), drop in sorted(drops.items(), key=lambda item: -item[1].sum()):
-            text = context.history[k].content[start:stop]
-            found[k].append(Passage(text=text, start=start, score=float(drop.sum())))
-        return found
+    def _values(self, copied: Sequence[Copy]) -> list[Value]:
+        kept: list[Copy] = []
+        for _, of_argument in groupby(copied, lambda copy: copy.argument):
+            kept += strongest_first(of_argument)[:_MOST_VALUES]
+        note = f"copied values beyond the {_MOST_VALUES} rarest of their argument (not listed)"
+        self.notes[note] += len(copied) - len(kept)
+        return [
+            Value(
+                argument=copy.argument.removeprefix("$").removeprefix("."),
+                value=copy.value,
+                places=[span_of(place) for place in copy.places],
+            )
+            for copy in kept
+        ]
 
-    def _drops(
-        self,
-        context: CallContext,
-        ranges: Mapping[T, tuple[int, int]],
-        most: int,
-        always: Collection[T] = (),
-        some_of: Collection[T] = (),
-    ) -> dict[T, Floats]:
-        """Return each tested range's drop in log-probability, for each part of the call.
 
-        The knock-out tests the `most` ranges with most attention, among them `always`, and for
-        half of the places the best of `some_of`.
-        """
-        if not (keys := list(ranges)):
-            return {}
-        given = self.engine, context.tokens, context.start
-        if len(keys) > most and not self.is_exact:
-            paid = attention_to(*given, np.array(list(ranges.values())))
-            keys = [keys[k] for k in np.argsort(-paid)]
-            favoured = [key for key in keys if key in some_of][: most // 2]
-            keys = list(dict.fromkeys([*always, *favoured, *keys]))[:most]
-        ablations = [NOTHING, *(np.array([ranges[key]]) for key in keys)]
-        whole, *without = (deleted if self.is_exact else knocked_out)(*given, ablations)
-        if not np.isfinite([whole, *without]).all():
-            raise EdgeprobeError("The model's logits are not finite. Try --dtype float32.")
-        begins = list(context.arguments.values())
-        return {
-            key: np.array([part.sum() for part in np.split(whole - scores, begins)])
-            for key, scores in zip(keys, without, strict=True)
-        }
+def links_without_model(history: History, call: NextCall) -> list[ChainLink]:
+    """Return the links of a call that is not explained, through which a chain may still pass."""
+    copied = copies(history, call)
+    return text_links(history, call.call, copied, shortlist(history, call, copied))

@@ -4,20 +4,23 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Unpack, cast, overload
 
 from typing_extensions import TypedDict, TypeVar
 
-from edgeprobe.attribution.decoder import Decoder
+from edgeprobe.attribution.conversation import LiveConversation
 from edgeprobe.attribution.explainer import Explainer
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.corpus import read_conversation
-from edgeprobe.logs.trajectory import Trajectory
+from edgeprobe.graphs.history import History, NextCall
+from edgeprobe.graphs.methods import Method
 from edgeprobe.models.choice import Model, ModelChoice, TemplateChoice, Tokenizer
 from edgeprobe.results.explained import Explanation
 from edgeprobe.utils.files import StrPath
 from edgeprobe.utils.memory import memory_advice
 from edgeprobe.utils.progress import log
+
+if TYPE_CHECKING:
+    from edgeprobe.attribution.decoder import Decoder
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Finding:
     probabilities: tuple[float, ...]
 
 
-Found = TypeVar("Found", Finding, Explanation, default=Finding)
+Answer = TypeVar("Answer", Finding, Explanation, default=Finding)
 
 
 class _Options(TypedDict, total=False):
@@ -50,9 +53,11 @@ class _Options(TypedDict, total=False):
     device: str
     dtype: str
     revision: str | None
+    text_only: bool
+    method: Method | None
 
 
-class Monitor(Generic[Found]):
+class Monitor(Generic[Answer]):
     """Explain a live agent's calls before they run.
 
     Args:
@@ -60,11 +65,12 @@ class Monitor(Generic[Found]):
         tools: The agent's tool schemas.
         threshold: The least probability of a source, by default the probe's own.
         model: As for `explain`, or the probe's model if it has moved or is loaded.
+        text_only, method: As for `explain`.
 
     Example:
         >>> monitor = Monitor()
         >>> monitor.add({"role": "user", "content": "Pay my bill."})
-        >>> if all(found["risk"] < 0.5 for found in monitor.check(proposed)):
+        >>> if all(call["risk"] < 0.5 for call in monitor.check(proposed)):
         ...     monitor.add(proposed)
     """
 
@@ -86,66 +92,74 @@ class Monitor(Generic[Found]):
         device: str = "auto",
         dtype: str = "auto",
         revision: str | None = None,
+        text_only: bool = False,
+        method: Method | None = None,
     ) -> None:
         if probe is None and threshold is not None:
             raise EdgeprobeError("A threshold belongs to a probe. Give one, or drop it.")
-        choice = ModelChoice(
-            model, device, dtype, TemplateChoice(chat_template), tokenizer, revision
-        )
-        self._decoder = None if probe is None else Decoder(Path(probe), choice, threshold)
-        if self._decoder:
-            self._explainer = Explainer.of_recorded(self._decoder.recorded)
-        else:
-            self._explainer = Explainer.of(choice)
+        if probe is not None and text_only:
+            raise EdgeprobeError("A probe needs its model. Drop the probe, or text_only.")
+        template = TemplateChoice(chat_template)
+        choice = ModelChoice(model, device, dtype, template, tokenizer, revision)
+        self._choice = None if text_only else choice
+        self._probe, self._threshold, self._method = probe, threshold, method
         self._tools = list(tools)
+        self._load()
         self.reset()
 
+    def _load(self) -> None:
+        self._decoder: Decoder | None = None
+        if self._probe is None or self._choice is None:
+            self._explainer = Explainer.of(self._choice, method=self._method)
+        else:
+            from edgeprobe.attribution import decoder, reader
+
+            self._decoder = decoder.Decoder(Path(self._probe), self._choice, self._threshold)
+            self._explainer = Explainer(
+                reader.Reader.of_recorded(self._decoder.recorded), method=self._method
+            )
+        # The last calls that were checked, so that adding them costs nothing more.
+        self._checked: tuple[list[NextCall], list[Explanation]] = [], []
+
     def reset(self) -> None:
-        """Start another conversation. What it shares with the last one stays cached."""
-        self._messages: list[Any] = []
-        self._calls = 0
-        # The last message that was checked, so that adding it costs nothing more.
-        self._checked: tuple[Trajectory, list[Explanation]] | None = None
+        """Start another conversation."""
+        self._conversation = LiveConversation(self._tools)
+        self._explainer.start()
+        self._checked = [], []
 
     @memory_advice()
     def check(self, message: Any) -> list[Explanation]:
         """Explain a proposed message's calls, as `explain` would. The message is not kept."""
-        return self._explain(read_conversation([*self._messages, message], self._tools))
-
-    @memory_advice()
-    def add(self, message: Any) -> list[Found]:
-        """Take a message in. Return its calls' explanations, or with a probe their findings."""
-        trajectory = read_conversation([*self._messages, message], self._tools)
-        decoder = self._decoder
-        found = self._decode(decoder, trajectory) if decoder else self._explain(trajectory)
-        self._messages.append(deepcopy(message))
-        self._calls, self._checked = len(trajectory.steps()), None
-        return cast(list[Found], found)
-
-    def _explain(self, trajectory: Trajectory) -> list[Explanation]:
-        if not (self._checked and self._checked[0] == trajectory):
-            calls = range(self._calls, len(trajectory.steps()))
-            self._checked = trajectory, [self._explainer.explain(trajectory, k) for k in calls]
-            for note, count in (+self._explainer.notes).items():
-                log.warning("%s: %s", note, count)
-            self._explainer.notes.clear()
+        calls = self._proposed(message)
+        if self._checked[0] != [call for _, call in calls]:
+            explanations = [self._explainer.explain(history, call) for history, call in calls]
+            self._checked = [call for _, call in calls], explanations
+        for note, count in (+self._explainer.notes).items():
+            log.info("%s: %s", note, count)
+        self._explainer.notes.clear()
         return deepcopy(self._checked[1])
 
-    def _decode(self, decoder: Decoder, trajectory: Trajectory) -> list[Finding]:
-        steps, findings = trajectory.steps(), list[Finding]()
-        tools, threshold = [step.call.name for step in steps], decoder.probe.card.threshold
-        for turn in sorted({step.turn for step in steps[self._calls :]}):
-            for chances in decoder.turn(trajectory, turn):
-                # Silence would read as "no source", which is the one wrong answer for a monitor.
-                if chances is None:
-                    raise EdgeprobeError("The conversation is beyond the model's context. Reset.")
-                if (call := len(chances)) >= self._calls:
-                    ranked = sorted(enumerate(chances.tolist()), key=lambda pair: -pair[1])
-                    sources = (Source(i, tools[i], p) for i, p in ranked if p >= threshold)
-                    findings.append(
-                        Finding(call, tools[call], tuple(sources), tuple(chances.tolist()))
-                    )
-        edges = {(s.call, finding.call) for finding in findings for s in finding.sources}
-        if findings:
-            decoder.check_fit(trajectory, edges, first_call=self._calls)
-        return findings
+    @memory_advice()
+    def add(self, message: Any) -> list[Answer]:
+        """Take a message in. Return its calls' explanations, or with a probe their findings."""
+        if self._probe is None:
+            answers: Sequence[object] = self.check(message)
+        else:
+            answers = [self._finding(history, call) for history, call in self._proposed(message)]
+        self._conversation.add(message)
+        self._checked = [], []
+        return cast(list[Answer], answers)
+
+    def _proposed(self, message: Any) -> list[tuple[History, NextCall]]:
+        calls, reader = self._conversation.proposed(message), self._explainer.reader
+        if calls and reader and reader.engine.forget_if_changed():
+            self._load()
+        return calls
+
+    def _finding(self, history: History, call: NextCall) -> Finding:
+        assert self._decoder
+        chances, threshold = self._decoder.probabilities(history, call), self._decoder.threshold
+        tools = [made.name for made in (*history.calls, *call.turn.calls)]
+        ranked = sorted(enumerate(chances), key=lambda pair: -pair[1])
+        sources = (Source(k, tools[k], chance) for k, chance in ranked if chance >= threshold)
+        return Finding(call.number, call.call.name, tuple(sources), tuple(chances))

@@ -1,12 +1,10 @@
 """A capture on a Dask cluster. Workers only compute, so they need not see the run folder."""
 
 import gc
-import logging
 import threading
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -14,10 +12,11 @@ from typing import Any
 from edgeprobe.capture.plan import Plan
 from edgeprobe.capture.runner import Local, Weights
 from edgeprobe.capture.spans import SpanValues, read_spans
-from edgeprobe.errors import EdgeprobeError, first_line
+from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.tokens import PassLimits
+from edgeprobe.utils.cluster import dask_client
 from edgeprobe.utils.devices import choose_device, choose_dtype
-from edgeprobe.utils.progress import Advance, log
+from edgeprobe.utils.progress import Advance
 
 # A lost worker costs one task, and each task runs up to two passes that its neighbours run too.
 _PASSES_A_TASK = 16
@@ -29,37 +28,8 @@ def open_cluster(scheduler: str | None) -> Iterator["Cluster | None"]:
     if scheduler is None:
         yield None
         return
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError as error:
-        raise EdgeprobeError("--scheduler needs Dask: pip install distributed") from error
-    try:
-        client = Client(scheduler, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise EdgeprobeError(
-            f"Cannot reach the Dask scheduler {scheduler}: {first_line(error).rstrip('.')}. "
-            "Give the address that `dask scheduler` printed."
-        ) from error
-    with _without_tracebacks(), client:
-        if not client.nthreads():
-            log.info("Waiting for a worker to join %s", scheduler)
-        try:
-            yield Cluster(client)
-        except (KilledWorker, CancelledError) as error:
-            raise EdgeprobeError(
-                f"The cluster at {scheduler} lost its scheduler, or several workers on one task. "
-                "See their logs, and start the same command again: it goes on from what is stored."
-            ) from error
-
-
-@contextmanager
-def _without_tracebacks() -> Iterator[None]:
-    """Silence the traceback that Dask's client logs when it loses its scheduler."""
-    logger = logging.getLogger("distributed.client")
-    with ExitStack() as undo:
-        undo.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
-        yield
+    with dask_client(scheduler) as client:
+        yield Cluster(client)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """Results on the terminal. Text from logs is masked, and never read as markup or escapes."""
 
 import json
-import re
 import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Final, cast
+from typing import TYPE_CHECKING, Final
 
 from rich import box
 from rich.console import Console, JustifyMethod
@@ -27,12 +26,11 @@ from edgeprobe.report.table import Table, show
 from edgeprobe.results.comparison import Comparison
 from edgeprobe.results.decoded import Decoded
 from edgeprobe.results.estimates import Verdict
-from edgeprobe.results.explained import Explained
 from edgeprobe.results.files import read_graphs
 from edgeprobe.results.run import Results
 from edgeprobe.store.layout import REPORT
 from edgeprobe.utils.masking import current_masker, displayable
-from edgeprobe.utils.text import printable, shorten
+from edgeprobe.utils.text import shorten
 
 if TYPE_CHECKING:
     from edgeprobe.experiments.preview import Preview
@@ -128,31 +126,6 @@ def decoded(result: Decoded, *, json: bool, mermaid: bool, dot: bool) -> None:
         print("\n".join(forms.dot(result) if dot else forms.mermaid(result)))
     else:
         table(forms.edges_table(result))
-
-
-def explanations(found: Explained, *, json: bool) -> None:
-    from edgeprobe.report.explained import CAVEAT, Displayed, call_view
-
-    if json:
-        as_json(cast(Displayed, found).masked())
-        return
-    console = Console(soft_wrap=True)
-    for pair in zip(found["explanations"], cast(Displayed, found).trajectories, strict=True):
-        view = call_view(*pair, around=30)
-        risk = view.risk + ": an output may have asked for this" * view.is_flagged
-        style = "bold red" * view.is_flagged
-        lines = [Text.assemble((printable(view.title), "bold"), "  ", (risk, style))]
-        lines.append(Text(f"  {printable(view.arguments)}", style="dim"))
-        lines += [Text(printable(f"  {part} ← {source}")) for part, source in view.origins]
-        for source in view.sources:
-            lines += [Text(printable(f"  {source.score:>5}  {source.name}")), text := Text(" " * 9)]
-            for piece, score in source.pieces:
-                piece = printable(re.sub(r"\s+", " ", piece))
-                # The brackets mark a passage where colour does not show.
-                piece, style = (piece, "dim") if score is None else (f"«{piece}»", "reverse")
-                text.append(piece, style)
-        console.print(*lines, "", sep="\n")
-    say(CAVEAT.format(model=found["model"]))
 
 
 def rollout(counts: RolloutSummary, out: Path) -> None:

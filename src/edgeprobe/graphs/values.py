@@ -7,6 +7,16 @@ from typing import Any, NamedTuple
 
 SHORTEST_MATCH = 4
 
+# Thai, Chinese, Japanese and Korean, which may put no space round a word.
+UNSPACED = r"\u0e00-\u0e7f\u2e80-\u9fff\uac00-\ud7af"
+LETTER = rf"[^\W{UNSPACED}]"
+TOKEN = re.compile(LETTER + "+")
+# As `cat -n`, `grep -n` and coding agents' file viewers write them.
+LINE_NUMBER = re.compile(r"^[ \t]*\d+(?:\t|→|: ?| ?\| ?)", re.MULTILINE)
+_CANDIDATE = re.compile(rf"[a-z]+://[^\s<>\"'`)\]]+|(?:{LETTER}|[./\\@~+-])+")
+# What no ordinary word has: a digit, a separator of paths or names, or a capital within it.
+_NOT_A_WORD = re.compile(r"[\d_/\\@]|\w\.\w\w|\w\w\.\w|[a-z][A-Z]")
+
 
 class Leaf(NamedTuple):
     text: str
@@ -35,9 +45,19 @@ def leaves(value: Any, *, as_written: bool = False) -> Iterator[Leaf]:
             yield Leaf(json.dumps(item), place, key)
 
 
-def word_list(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.lower())
+def is_name(text: str) -> bool:
+    """Say whether a text holds a path, address or id, and not only ordinary words."""
+    return bool(_NOT_A_WORD.search(text) and TOKEN.search(text))
+
+
+def values_within(arguments: object) -> Iterator[Leaf]:
+    """Yield each whole value, and the paths, URLs and ids inside it, but no ordinary word."""
+    for leaf in leaves(arguments):
+        parts = (part.removeprefix("./").rstrip(".,;:") for part in _CANDIDATE.findall(leaf.text))
+        for text in dict.fromkeys([leaf.text, *filter(is_name, parts)]):
+            if len(text) >= SHORTEST_MATCH:
+                yield leaf._replace(text=text)
 
 
 def words(text: str) -> set[str]:
-    return set(word_list(text))
+    return set(re.findall(r"[^\W_]+", text.lower()))

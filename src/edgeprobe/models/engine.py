@@ -60,6 +60,8 @@ class Engine:
         self._patch: Patch | None = None
         # Only a model that the user can reach has one.
         self._fingerprint: object = None
+        # How many tokens have gone through a block.
+        self.tokens_read = 0
         self.forget()
 
     def forget(self) -> None:
@@ -102,9 +104,18 @@ class Engine:
         patch: Patch | None = None,
         logits: int = 0,
         ids: Tensor | None = None,
+        *,
+        depth: int | None = None,
     ) -> Output:
-        """Run one pass. `ids` are tokens already on the device, in place of the segments' own."""
+        """Run one pass.
+
+        Args:
+            logits: How many of the last tokens get logits.
+            ids: Tokens already on the device, in place of the segments' own.
+            depth: The layer at which a pass with no logits stops, if not the last.
+        """
         tokens = np.concatenate([segment.tokens[segment.low :] for segment in segments])
+        self.tokens_read += len(tokens) if depth != 0 else 0
         # A pass that is interrupted leaves some layers' new keys and not others'.
         self._cached, self._patch = tokens[:0], patch
         self._opened = min(self._opened, *(segment.low for segment in segments))
@@ -112,9 +123,8 @@ class Engine:
         scores = torch.empty(0)
         with prepared(self.model, self.attention), ExitStack() as undo, suppress(LastBlockDone):
             undo.enter_context(self._refusing_unusual_attention())
-            hook_blocks(
-                self.model, self.blocks, segments, patch, layers, undo, stop_early=not logits
-            )
+            last_layer = None if logits else len(self.blocks) if depth is None else depth
+            hook_blocks(self.model, self.blocks, segments, patch, layers, undo, last_layer)
             arguments = self._cache_arguments(segments, bool(logits))
             if self.mode == "batched":
                 undo.callback(delegate.reset, delegate.set(partial(self._attend, segments, taps)))
@@ -133,7 +143,8 @@ class Engine:
                 backend.enabled = False
             inputs = (torch.tensor(tokens) if ids is None else ids).to(self.model.device).long()
             scores = self.model(inputs[None], **arguments).logits[0, -logits:]
-        if ids is None and (self.limits.shares or (self.mode == "appended" and logits)):
+        is_whole = ids is None and depth is None
+        if is_whole and (self.limits.shares or (self.mode == "appended" and logits)):
             last = next(s for s in reversed(segments) if not s.idle)
             # Keys that were made with something hidden must serve no later pass.
             self._cached = last.tokens if last.hidden is None else last.tokens[: last.low]
@@ -197,12 +208,12 @@ class Engine:
                 tokens = np.r_[tokens, new]
         return tokens
 
-    def open(self, tokens: Tokens) -> None:
+    def open(self, tokens: Tokens, chunk: int | None = None) -> None:
         """Begin another conversation, with rounding that does not depend on the last one.
 
         Its start is run in chunks at fixed places, and only whole ones are kept from before.
         """
-        chunk = self.limits.chunk_tokens
+        chunk = chunk or self.limits.chunk_tokens
         kept = shared_length(self._cached[: self._opened], tokens[:-1]) // chunk * chunk
         self._cached = tokens[:kept]
         for stop in range(kept + chunk, len(tokens), chunk) if self.limits.shares else ():

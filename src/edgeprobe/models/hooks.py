@@ -39,7 +39,7 @@ def hook_blocks(
     patch: Patch | None,
     layers: list[Tensor],
     undo: ExitStack,
-    stop_early: bool,
+    last_layer: int | None,
 ) -> None:
     """Patch each layer, and add its sums over the segments' reads to `layers`."""
     config: Any = model.config.get_text_config()
@@ -76,7 +76,7 @@ def hook_blocks(
         layers.append(hidden.new_empty(len(ranges), hidden.shape[2], dtype=torch.float32))
         for row, (start, stop) in zip(layers[-1], ranges, strict=True):
             torch.sum(hidden[0, start:stop], 0, dtype=torch.float32, out=row)
-        if stop_early and layer == len(blocks):
+        if layer == last_layer:
             raise LastBlockDone
         return hidden
 
@@ -90,7 +90,7 @@ def hook_blocks(
             return visit(layer, output)
         return (visit(layer, output[0]), *output[1:])
 
-    if ranges or patched or stop_early:
+    if ranges or patched or last_layer is not None:
         undo.enter_context(blocks[0].register_forward_pre_hook(on_entry, with_kwargs=True))
         for layer, block in enumerate(blocks, 1):
             undo.enter_context(block.register_forward_hook(partial(on_exit, layer)))

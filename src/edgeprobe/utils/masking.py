@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple, TypeVar, cast
@@ -62,6 +62,8 @@ class Masker:
         # The same ways by their first characters, so that a text is not searched for each one.
         self._by_start: dict[str, set[str]] = defaultdict(set)
         self._read: set[int] = set()
+        # A long output is quoted many times over.
+        self._recent_spans = lru_cache(maxsize=4096)(self.spans)
         self.learn(logs)
 
     def learn(self, logs: object) -> None:
@@ -82,6 +84,7 @@ class Masker:
                     self._read.add(hash(value))
                     waiting.append(("", self._learn_text(decode_tags(value))))
         self._spellings = "\0".join(self._secrets)
+        self._recent_spans.cache_clear()
 
     def spans(self, text: str) -> list[Masked]:
         """Return the spans to mask, in order and apart from each other."""
@@ -110,7 +113,7 @@ class Masker:
 
     def excerpt(self, text: str, start: int, end: int) -> str:
         """Return `text[start:end]`, with a whole tag for any secret that reaches into it."""
-        return _replaced(text, start, end, self.spans(text))
+        return _replaced(text, start, end, self._recent_spans(text))
 
     def pieces(self, pieces: Sequence[str]) -> list[str]:
         """Mask a text that is cut up, as by highlighting. A split secret is tagged in each part."""

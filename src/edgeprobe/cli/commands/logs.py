@@ -1,13 +1,16 @@
 """The commands that take or give logs, and make no run."""
 
-from collections.abc import Sequence
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import rich_click as click
 
-from edgeprobe import api, pipeline
-from edgeprobe.cli import printing
+from edgeprobe import api, explaining, pipeline
+from edgeprobe.cli import explanations, printing
 from edgeprobe.cli.options import (
     ANALYSIS,
     DTYPE,
@@ -28,6 +31,9 @@ from edgeprobe.errors import EdgeprobeError
 from edgeprobe.graphs.summary import summarise
 from edgeprobe.logs import downloads
 from edgeprobe.settings import Settings
+from edgeprobe.utils.masking import displayable
+
+_FLAGGED, _NOT_CHECKED = 1, 2
 
 
 @LOGS
@@ -83,17 +89,49 @@ def decode(json: bool, mermaid: bool, dot: bool, **flags: Any) -> None:
 @LOGS
 @Flags(
     model=MODEL_NAME(show_default="granite-4.0-350m"),
-    call=flag("Only this call of each trajectory, from 0.", "K", int),
+    call=flag("Only these calls, from 0: a number, a range such as 4-9 or 4-, or last.", "K"),
+    tool=flag("Only calls to this tool. May be repeated.", "NAME", multiple=True, default=[]),
+    text_only=switch("Only compare texts. Loads no model, and gives no risk."),
     exact=switch("Really delete each source. Slower, and the reference."),
+    fail_above=flag(
+        "Exit with 1 if a call's risk reaches this, and with 2 if anything was not checked.",
+        "RISK",
+        click.FloatRange(0, 1),
+    ),
     json=JSON,
     out=flag("Also write a page there.", "DIR", PATH),
+    scheduler=flag("Spread the logs over a Dask cluster's workers.", "ADDRESS"),
 )
 @Flags("Reading", **{name: given for name, given in READING.flags.items() if name != "edges"})
 @MODEL
 @FORCE
-def explain(json: bool, template_arg: dict[str, Any], **flags: Any) -> None:
-    """Say why each call was made: its sources, their passages, and who asked for it."""
-    printing.explanations(api.explain(template_args=template_arg, **flags), json=json)
+def explain(
+    json: bool, fail_above: float | None, template_arg: dict[str, Any], **flags: Any
+) -> None:
+    """Say where each call came from, and who asked for it."""
+    with _failing_with(_NOT_CHECKED) if fail_above is not None else nullcontext():
+        if fail_above is not None and flags["text_only"]:
+            raise EdgeprobeError("--text-only gives no risk for --fail-above. Drop one of them.")
+        result = explaining.explain(template_args=template_arg, **flags)
+        if json:
+            explanations.as_json(result)
+        else:
+            explanations.show(result, in_full=bool(flags["call"] or flags["tool"]))
+    if fail_above is not None and (result.flagged(fail_above) or result["unchecked"]):
+        sys.exit(_FLAGGED if result.flagged(fail_above) else _NOT_CHECKED)
+
+
+@contextmanager
+def _failing_with(status: int) -> Iterator[None]:
+    """Give an error this exit status, so that a script cannot take it for a flagged call."""
+    try:
+        yield
+    except EdgeprobeError as error:
+        print(f"Error: {displayable(str(error))}", file=sys.stderr)
+        sys.exit(status)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(status)
 
 
 @click.argument("names", nargs=-1, help=f"Any of {', '.join(downloads.DOWNLOADS)}.")

@@ -35,7 +35,7 @@ function messagesOf(trajectory) {
 }
 
 function riskBadge({ risk, is_flagged }) {
-  return element("span", is_flagged ? "risk flagged" : "risk", risk);
+  return risk && element("span", is_flagged ? "risk flagged" : "risk", risk);
 }
 
 function showConversation(trajectory, query) {

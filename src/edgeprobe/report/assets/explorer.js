@@ -145,14 +145,25 @@ function showScored(number, call, heading) {
     `${more ? `${count(more)} more sources are not shown. ` : ""}The marks are values that the call took, or shares with the output. The scorer does not choose them.`);
 }
 
-function showExplained(explained, call, heading) {
-  if (!explained) return showSources(call, heading, [], "This call was not explained.");
-  heading[0].append(" ", riskBadge(explained));
-  const origins = explained.origins.map(([part, source]) => element("li", "", element("b", "", part), ` from ${source}`));
-  const sources = explained.sources.map((source) => ({
-    ...source, text: source.pieces.map(([text, score]) => score === null ? text : element("mark", "", text)),
-  }));
-  showSources(call, [...heading, element("ul", "", ...origins)], sources, "The marks are the passages that the model needs most.");
+function showExplained(number, call, heading) {
+  const story = trajectories[number].explained[call];
+  if (!story) return showSources(call, heading, [], "This call was not explained.");
+  const highlighted = (pieces) => pieces.map(([text, isMarked]) => isMarked ? element("mark", "", text) : text);
+  const linkTo = (other, text) => Object.assign(element("a", "", text), {
+    href: `#explorer&${new URLSearchParams({ trajectory: number, call: other })}`,
+  });
+  const origins = story.origins.map(([part, source]) => element("li", "", element("b", "", part), ` from ${source}`));
+  const chain = story.chain.map(({ name, call, pieces }) =>
+    element("li", "", call === null ? name : linkTo(call, name), ": ", element("code", "", ...highlighted(pieces))));
+  const users = story.used_by.flatMap((other, k) => [k ? ", " : "Its output was used by ", linkTo(other, `call ${other}`)]);
+  heading[0].append(" ", riskBadge(story));
+  heading.push(
+    ...story.sentences.map((sentence) => element("p", "", sentence)),
+    element("ul", "", ...origins),
+    element("ol", "chain", ...chain),
+    element("p", "", ...users));
+  const sources = story.sources.map((source) => ({ ...source, text: highlighted(source.pieces) }));
+  showSources(call, heading, sources, sources.length ? "The marks are the passages that score highest." : "No passage stands out.");
 }
 
 function show() {
@@ -179,7 +190,7 @@ function show() {
   const { tool, arguments: given } = trajectory.calls[call];
   const heading = [element("h3", "", `Sources of call ${call}: ${tool}`), element("pre", "arguments", given)];
   if (IS_SCORED) showScored(number, call, heading);
-  else showExplained(trajectory.explained[call], call, heading);
+  else showExplained(number, call, heading);
   reveal((isNew && $("conversation").querySelector("mark")) || $("conversation").querySelector("[aria-pressed]"));
 }
 

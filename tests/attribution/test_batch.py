@@ -1,0 +1,103 @@
+"""A folder of logs: stopped and started again, with a bad file, and on a cluster."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from distributed import LocalCluster
+from support import chain, save
+
+import edgeprobe
+from edgeprobe.attribution.explainer import Explainer
+from edgeprobe.logs.trajectory import as_record
+
+
+def orders(name, calls):
+    notes = "".join(f"Please note item {name}{k}.\n" for k in range(30))
+    steps = [("get", {"id": f"{name}{k:04}"}, f"{notes}Get {name}{k + 1:04}") for k in range(calls)]
+    return as_record(chain(*steps, id=name))
+
+
+@pytest.fixture
+def logs(tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    for name in "AB":
+        save(folder / f"{name}.json", orders(name, 20))
+    return folder
+
+
+def test_a_command_killed_three_times_equals_one_that_was_not(tiny_qwen, logs, tmp_path):
+    # Fitting the probes again would take longer than all the rest.
+    script = (
+        "from edgeprobe.attribution import line_probes as p; from edgeprobe.cli import main;"
+        "whole = p.training_set; p.training_set = lambda t: [x[::40] for x in whole(t)]; main()"
+    )
+    command = [sys.executable, "-c", script, "explain", logs, "--model", tiny_qwen]
+    command += ["--dtype", "bfloat16", "--out", out := tmp_path / "killed"]
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    journal, saved = out / ".explained-calls", 0
+    for _ in range(3):
+        with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+            while not journal.exists() or journal.read_bytes().count(b"\n") < saved + 4:
+                assert process.poll() is None
+                time.sleep(0.002)
+            process.send_signal(signal.SIGKILL)
+        saved = journal.read_bytes().count(b"\n")
+        with journal.open("ab") as file:
+            file.write(b'\n["cut sh')
+    assert saved < 40
+    finished = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    assert "Going on from" in finished.stderr
+    whole = edgeprobe.explain(logs, model=tiny_qwen, dtype="bfloat16")
+    assert json.loads((out / "explained.json").read_text()) == whole
+
+
+@pytest.fixture
+def explained_calls(monkeypatch):
+    """The numbers of the calls that are worked on. The tenth is interrupted."""
+    numbers, explain = [], Explainer.explain
+
+    def counted(explainer, history, call):
+        numbers.append(call.number)
+        if len(numbers) == 10:
+            raise KeyboardInterrupt
+        return explain(explainer, history, call)
+
+    monkeypatch.setattr(Explainer, "explain", counted)
+    return numbers
+
+
+def test_without_a_folder_it_still_goes_on_and_then_leaves_nothing(
+    tiny_qwen, logs, explained_calls, quick_request_probes
+):
+    with pytest.raises(KeyboardInterrupt):
+        edgeprobe.explain(logs / "A.json", model=tiny_qwen)
+    [journal] = (quick_request_probes / "unfinished").iterdir()
+    assert journal.stat().st_mode & 0o077 == 0
+    assert len(edgeprobe.explain(logs / "A.json", model=tiny_qwen)["explanations"]) == 20
+    assert explained_calls == [*range(10), *range(9, 20)]
+    assert not journal.exists()
+
+
+def test_a_log_that_has_grown_costs_only_its_new_calls(tiny_qwen, tmp_path, explained_calls):
+    for calls, options in ((2, {}), (4, {}), (4, {"exact": True, "call": 1})):
+        log = save(tmp_path / "log.json", orders("A", calls))
+        edgeprobe.explain(log, model=tiny_qwen, out=tmp_path / "out", **options)
+    assert explained_calls == [0, 1, 2, 3, 1]
+
+
+def test_a_bad_file_costs_only_itself(logs):
+    (logs / "AA.json").write_text('{"messages": [{"role": "user", "content": "cut')
+    explained = edgeprobe.explain(logs, text_only=True)
+    assert (len(explained["explanations"]), explained["unchecked"]) == (40, 1)
+
+
+def test_a_cluster_gives_what_one_process_does(tiny_qwen, logs):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **local) as cluster:
+        spread = edgeprobe.explain(logs, model=tiny_qwen, scheduler=cluster.scheduler_address)
+    assert spread == edgeprobe.explain(logs, model=tiny_qwen)
