@@ -15,13 +15,11 @@ from pathlib import Path
 import numpy as np
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from edgeprobe import pipeline
-from edgeprobe.capture.untrained import capture_untrained
+import edgeprobe
+from edgeprobe.capturing.untrained import capture_untrained
 from edgeprobe.experiments.analysis import open_study
 from edgeprobe.experiments.controls import ladder
 from edgeprobe.experiments.questions import direct
-from edgeprobe.logs.corpus import read_logs
-from edgeprobe.models.choice import ModelChoice
 from edgeprobe.probes.features import standardised
 from edgeprobe.probes.text_features import hashed
 from edgeprobe.results.rungs import findings
@@ -44,7 +42,7 @@ def random_models(log, home):
         AutoModelForCausalLM.from_config(config).save_pretrained(model)
         tokenizer.save_pretrained(model)
     if not (home / "settings.json").exists():
-        pipeline.capture(read_logs(log), ModelChoice(model), home, skip="relational")
+        edgeprobe.capture(log, model=model, out=home, skip="relational")
     run = RunFolder(home)
     draws = [capture_untrained(run, seed, "cpu") for seed in range(DRAWS)]
     return run, [pool(draw.residuals("call-end")) for draw in draws]

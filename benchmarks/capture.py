@@ -24,10 +24,10 @@ from workload import matrix_rate, operations, peer_passes, relative_error
 
 from edgeprobe import open_run
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture.corpus import capture_corpus
-from edgeprobe.capture.packing import unpack
-from edgeprobe.capture.sites import flatten
-from edgeprobe.capture.tree import plan_branches
+from edgeprobe.capturing.corpus import capture_corpus
+from edgeprobe.capturing.packing import unpack
+from edgeprobe.capturing.sites import flatten
+from edgeprobe.capturing.tree import plan_branches
 from edgeprobe.logs.corpus import Corpus, read_logs
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.store.layout import SITES

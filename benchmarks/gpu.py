@@ -21,9 +21,9 @@ from workload import relative_error
 
 from edgeprobe import cross_validate
 from edgeprobe.attribution.ablation import NOTHING, knocked_out
-from edgeprobe.capture.plan import plan_passes
-from edgeprobe.capture.spans import read_spans
-from edgeprobe.capture.untrained import RandomWeights
+from edgeprobe.capturing.plan import plan_passes
+from edgeprobe.capturing.spans import read_spans
+from edgeprobe.capturing.untrained import RandomWeights
 from edgeprobe.experiments.interventions.tracing import Tracer
 from edgeprobe.models.attention import prepared
 from edgeprobe.models.tokens import Span

@@ -15,8 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers import AutoModelForCausalLM
 
-from edgeprobe.capture.plan import plan_passes
-from edgeprobe.capture.spans import read_spans
+from edgeprobe.capturing.plan import plan_passes
+from edgeprobe.capturing.spans import read_spans
 from edgeprobe.models import attention_tap, engine, kernels
 from edgeprobe.models.attention import OUR_ATTENTION
 from edgeprobe.models.hooks import Patch

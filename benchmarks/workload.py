@@ -5,9 +5,9 @@ import time
 import numpy as np
 import torch
 
-from edgeprobe.capture.packing import unpack
-from edgeprobe.capture.sites import flatten
-from edgeprobe.capture.tree import plan_branches
+from edgeprobe.capturing.packing import unpack
+from edgeprobe.capturing.sites import flatten
+from edgeprobe.capturing.tree import plan_branches
 
 
 def peer_passes(run):

@@ -30,7 +30,7 @@ from support_capture import stored_arrays
 from edgeprobe import cli, open_run
 from edgeprobe.agents.loop import AgentLoop
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture.shards import _Writer
+from edgeprobe.capturing.shards import _Writer
 from edgeprobe.experiments.writer import ResultsWriter
 from edgeprobe.logs.trajectory import from_json_lines, to_json_lines
 from edgeprobe.results.files import read_results
@@ -55,7 +55,7 @@ CONTEXT.set_forkserver_preload(
     [
         "kills",
         "edgeprobe.agents.local",
-        "edgeprobe.capture.untrained",
+        "edgeprobe.capturing.untrained",
         "edgeprobe.experiments.interventions.patch",
         "edgeprobe.experiments.interventions.perturb",
         "edgeprobe.report.run_page",

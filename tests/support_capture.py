@@ -5,8 +5,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from edgeprobe import open_run
-from edgeprobe.capture.corpus import capture_corpus
-from edgeprobe.capture.packing import unpack
+from edgeprobe.capturing.corpus import capture_corpus
+from edgeprobe.capturing.packing import unpack
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.models.choice import ModelChoice

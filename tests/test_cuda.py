@@ -19,8 +19,8 @@ from transformers import AutoModelForCausalLM
 
 import edgeprobe
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture.plan import plan_passes
-from edgeprobe.capture.spans import read_spans
+from edgeprobe.capturing.plan import plan_passes
+from edgeprobe.capturing.spans import read_spans
 from edgeprobe.logs.trajectory import to_json_lines
 from edgeprobe.models.cache_check import start_engine
 from edgeprobe.models.engine import CHUNK_TOKENS

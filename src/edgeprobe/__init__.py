@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from edgeprobe.agents.environment import Environment
-    from edgeprobe.api import analyze, compare, decode, patch, perturb, rollout, run
+    from edgeprobe.api.agents import patch, perturb, rollout
+    from edgeprobe.api.logs import convert, decode, graph
+    from edgeprobe.api.results import analyze, compare
+    from edgeprobe.api.runs import capture, merge, run
     from edgeprobe.attribution.monitor import Monitor
-    from edgeprobe.capture.sites import Site
+    from edgeprobe.capturing.sites import Site
     from edgeprobe.errors import EdgeprobeError, Untestable
     from edgeprobe.experiments.predictions import Predictions
     from edgeprobe.experiments.study import Experiment, Study
@@ -33,15 +36,20 @@ __all__ = [
     "Call", "CallTokens", "Edge", "EdgeprobeError", "Environment", "Evidence", "Experiment",
     "Explanations", "History", "Link", "LogFile", "LogFormat", "Message", "Method", "Monitor",
     "NextCall", "Oracle", "Place", "Predictions", "Run", "Scorer", "Site", "Span", "Study", "Text",
-    "Trajectory", "Transcript", "Untestable", "analyze", "compare", "cross_validate", "decode",
-    "explain", "open_run", "oracle_of", "patch", "perturb", "rollout", "run",
+    "Trajectory", "Transcript", "Untestable", "analyze", "capture", "compare", "convert",
+    "cross_validate", "decode", "explain", "graph", "merge", "open_run", "oracle_of", "patch",
+    "perturb", "rollout", "run",
 ]  # fmt: skip
 
-# The module of each name that is not in `api`.
+# The module of each name. No name may also be a submodule's, as importing that would replace it.
 _MODULES = {
     "agents.environment": "Environment",
+    "api.agents": "patch perturb rollout",
+    "api.logs": "convert decode graph",
+    "api.results": "analyze compare",
+    "api.runs": "capture merge run",
     "attribution.monitor": "Monitor",
-    "capture.sites": "Site",
+    "capturing.sites": "Site",
     "errors": "EdgeprobeError Untestable",
     "experiments.predictions": "Predictions",
     "experiments.study": "Experiment Study",
@@ -66,5 +74,5 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'edgeprobe' has no attribute {name!r}")
-        module = next((m for m, names in _MODULES.items() if name in names.split()), "api")
+        module = next(m for m, names in _MODULES.items() if name in names.split())
         return getattr(import_module(f"edgeprobe.{module}"), name)

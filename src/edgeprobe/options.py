@@ -13,7 +13,7 @@ from edgeprobe.store.layout import SHARD_KEYS
 from edgeprobe.utils.text import choose, name_of
 
 if TYPE_CHECKING:
-    from edgeprobe.capture.sites import Site
+    from edgeprobe.capturing.sites import Site
     from edgeprobe.experiments.study import Experiment
 
 

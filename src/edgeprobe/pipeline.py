@@ -175,8 +175,8 @@ def capture(
     settings, graphs = checked(corpus, options, folder)
     is_run = check_run_folder(folder)
 
-    from edgeprobe.capture.corpus import capture_corpus
-    from edgeprobe.capture.untrained import capture_untrained
+    from edgeprobe.capturing.corpus import capture_corpus
+    from edgeprobe.capturing.untrained import capture_untrained
     from edgeprobe.models.loading import find_checkpoint
 
     relational = "relational" not in choose(options.get("skip"), EXPERIMENTS, "experiment")
@@ -246,7 +246,7 @@ def _find_causal_edges(
 ) -> None:
     from edgeprobe.attribution.causal import causal_graphs
     from edgeprobe.attribution.reader import Reader
-    from edgeprobe.capture.repeating import check_repeats
+    from edgeprobe.capturing.repeating import check_repeats
     from edgeprobe.models.recorded import RecordedModel
 
     recorded = RecordedModel.of_run(stored.manifest, model)

@@ -13,7 +13,7 @@ from support_capture import assert_same_vectors, captured
 import edgeprobe
 from edgeprobe import EdgeprobeError
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture.untrained import capture_untrained
+from edgeprobe.capturing.untrained import capture_untrained
 from edgeprobe.logs.trajectory import to_json_lines
 from edgeprobe.models.loading import TrainedWeights
 from edgeprobe.store import checkpoints
@@ -34,7 +34,7 @@ def cluster():
         try:
             with Client(address, set_as_default=False) as client:
                 client.wait_for_workers(2, timeout=120)
-                client.run(exec, "import edgeprobe.capture.corpus")
+                client.run(exec, "import edgeprobe.capturing.corpus")
             yield local, workers
         finally:
             for worker in workers.values():
@@ -57,7 +57,7 @@ def test_two_workers_of_which_one_is_killed_equal_one_process(
         return add_shard(folder, manifest, finished)
 
     monkeypatch.setattr(checkpoints, "SECONDS", 0)
-    monkeypatch.setattr("edgeprobe.capture.shards.add_shard", kill_a_busy_worker)
+    monkeypatch.setattr("edgeprobe.capturing.shards.add_shard", kill_a_busy_worker)
     monkeypatch.setattr(TrainedWeights, "load", None)
     run = captured(tiny_qwen, tmp_path / "run", SHOP, "bfloat16", scheduler=local.scheduler_address)
     assert len(killed) == len(local.scheduler.workers) == 1
@@ -79,7 +79,7 @@ def test_a_run_sends_its_control_to_the_cluster_too(tiny_qwen, cluster, tmp_path
 def test_a_worker_with_other_weights_is_refused(tiny_qwen, cluster, tmp_path, monkeypatch):
     other = str(tiny_model(tmp_path / "other", seed=1))
     monkeypatch.setattr(
-        "edgeprobe.capture.corpus.TrainedWeights", lambda _, *rest: TrainedWeights(other, *rest)
+        "edgeprobe.capturing.corpus.TrainedWeights", lambda _, *rest: TrainedWeights(other, *rest)
     )
     with pytest.raises(EdgeprobeError, match="A worker's model is not the run's"):
         captured(tiny_qwen, tmp_path / "run", scheduler=cluster[0].scheduler_address)

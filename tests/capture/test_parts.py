@@ -8,10 +8,10 @@ from support_capture import assert_same_vectors, captured
 
 from edgeprobe import analyze, open_run
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture import untrained
-from edgeprobe.capture.packing import unpack
-from edgeprobe.capture.shares import divide
-from edgeprobe.capture.tree import plan_branches
+from edgeprobe.capturing import untrained
+from edgeprobe.capturing.packing import unpack
+from edgeprobe.capturing.shares import divide
+from edgeprobe.capturing.tree import plan_branches
 from edgeprobe.cli.commands import app
 from edgeprobe.logs.trajectory import to_json_lines
 from edgeprobe.store.manifest import read_manifest, write_manifest

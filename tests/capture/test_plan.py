@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgeprobe.capture.plan import plan_passes
-from edgeprobe.capture.tree import plan_branches
+from edgeprobe.capturing.plan import plan_passes
+from edgeprobe.capturing.tree import plan_branches
 from edgeprobe.models.tokens import PassLimits, Span
 
 CONTEXTS = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=8)

@@ -9,8 +9,8 @@ from support_capture import assert_same_vectors, stored_arrays
 
 from edgeprobe import EdgeprobeError, analyze, open_run
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture.corpus import capture_corpus
-from edgeprobe.capture.untrained import capture_untrained
+from edgeprobe.capturing.corpus import capture_corpus
+from edgeprobe.capturing.untrained import capture_untrained
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.models.engine import CHUNK_TOKENS, Engine

@@ -6,7 +6,7 @@ import pytest
 from support import chain, template_text, tiny_tokenizer
 from support_capture import TALKS, UNTIDY
 
-from edgeprobe.capture.sites import call_mean, site_spans
+from edgeprobe.capturing.sites import call_mean, site_spans
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.choice import TemplateChoice
 from edgeprobe.models.templates.render import render_calls

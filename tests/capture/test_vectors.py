@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 
 from edgeprobe import cross_validate
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture.packing import unpack
+from edgeprobe.capturing.packing import unpack
 from edgeprobe.experiments.analysis import open_study
 from edgeprobe.settings import Settings
 from edgeprobe.utils.layers import pool

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from edgeprobe.store import manifest
 from edgeprobe.store.layout import FIGURES, REPORT, SITES, TABLES
-from edgeprobe.store.manifest import Part
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -19,13 +18,24 @@ from sklearn.naive_bayes import GaussianNB
 from support import tiny_model
 
 import edgeprobe
-from edgeprobe import pipeline
 from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.logs import trajectory
-from edgeprobe.logs.corpus import read_logs
-from edgeprobe.models.choice import ModelChoice
 from edgeprobe.probes import saved
 from edgeprobe.results import files
+
+
+def compacted(task):
+    """Give a task times, and a summary that starts its context afresh after the first output."""
+    messages = [
+        message.model_copy(update={"time": f"2025-01-01T09:{place:02}:00Z"})
+        for place, message in enumerate(task.messages)
+    ]
+    output = next(place for place, message in enumerate(messages) if message.role == "tool")
+    restart = trajectory.Restart(before=(0,), after=(output - 1, output))
+    summary = trajectory.Message(role="user", author="harness", content="So far.", restart=restart)
+    messages.insert(output + 1, summary)
+    return task.model_copy(update={"messages": tuple(messages)})
+
 
 version = max(module.VERSION for module in (manifest, files, saved, trajectory))
 home = Path(__file__).parent / f"version-{version}"
@@ -34,6 +44,7 @@ os.chdir(home)
 small = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 2, "head_dim": 4}
 tiny_model("model", template_name=None, tie_word_embeddings=True, **small)
 tasks = [task.model_copy(update={"tools": ()}) for task in shop_corpus(6)]
+tasks[-1] = compacted(tasks[-1])
 Path("trajectories.jsonl").write_bytes(trajectory.to_json_lines(tasks))
 model = {"model": "model", "device": "cpu", "dtype": "float32"}
 options = {"oracle": "provided", "permutations": 19, "resamples": 100}
@@ -41,9 +52,10 @@ edgeprobe.run("trajectories.jsonl", out="run", **model, **options)
 edgeprobe.perturb("run", limit=3, kinds="empty,flip")
 edgeprobe.patch("run", steering_tasks=1)
 edgeprobe.rollout("shop", out="rollout.jsonl", limit=1, max_new_tokens=6, max_turns=2, **model)
-for part in (Part(number=number, of=2) for number in (1, 2)):
-    corpus, choice = read_logs("trajectories.jsonl", limit=2), ModelChoice(*model.values())
-    pipeline.capture(corpus, choice, Path("split"), part=part, skip="random_init")
+for shard in ("1/2", "2/2"):
+    edgeprobe.capture(
+        "trajectories.jsonl", out="split", shard=shard, limit=2, skip="random_init", **model
+    )
 
 
 def neighbours(trajectory):

@@ -12,8 +12,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import edgeprobe
 from edgeprobe import EdgeprobeError, open_run
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture import repeating
-from edgeprobe.capture.corpus import capture_corpus
+from edgeprobe.capturing import repeating
+from edgeprobe.capturing.corpus import capture_corpus
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.models.cache_check import start_engine
 from edgeprobe.models.choice import ModelChoice

@@ -17,7 +17,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 import edgeprobe
 from edgeprobe import EdgeprobeError, pipeline
 from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.capture.untrained import RandomWeights, drawn_in_place
+from edgeprobe.capturing.untrained import RandomWeights, drawn_in_place
 from edgeprobe.logs.corpus import read_logs
 from edgeprobe.logs.trajectory import to_json_lines
 from edgeprobe.models.choice import ModelChoice

@@ -8,8 +8,8 @@ import torch
 from support import tiny_model
 from transformers import AutoModelForCausalLM
 
-from edgeprobe.capture.plan import plan_passes
-from edgeprobe.capture.spans import read_spans
+from edgeprobe.capturing.plan import plan_passes
+from edgeprobe.capturing.spans import read_spans
 from edgeprobe.models.cache_check import start_engine
 from edgeprobe.models.engine import CHUNK_TOKENS, Engine
 from edgeprobe.models.tokens import Layout, Span

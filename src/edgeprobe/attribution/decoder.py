@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeprobe.capture.plan import plan_passes
-from edgeprobe.capture.sites import site_spans
-from edgeprobe.capture.spans import read_spans
+from edgeprobe.capturing.plan import plan_passes
+from edgeprobe.capturing.sites import site_spans
+from edgeprobe.capturing.spans import read_spans
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.graphs.history import History, NextCall
 from edgeprobe.graphs.origin import origins

@@ -1,7 +1,6 @@
 """Arguments and flags that several commands share."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +12,6 @@ from edgeprobe.logs import formats
 from edgeprobe.logs.json_text import parse_embedded
 from edgeprobe.results.run import EXPERIMENTS
 from edgeprobe.settings import Settings
-from edgeprobe.store.manifest import Part
 
 Command = TypeVar("Command", bound=Callable[..., None])
 PATH = click.Path(path_type=Path, readable=False)
@@ -39,10 +37,6 @@ class Flags:
             click.option(spelt, name, panel=self.panel, **settings)(command)
         return command
 
-    def of(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Return these flags' values, out of all that a command was given."""
-        return {name: given[name] for name in self.flags}
-
 
 def _template_arguments(_: object, __: object, texts: Sequence[str]) -> dict[str, Any]:
     arguments = {}
@@ -54,15 +48,6 @@ def _template_arguments(_: object, __: object, texts: Sequence[str]) -> dict[str
         parsed = parse_embedded(value.lower() if value.lower() in ("true", "false") else value)
         arguments[name] = value if parsed is None and value != "null" else parsed
     return arguments
-
-
-def _part(_: object, __: object, text: str | None) -> Part | None:
-    numbers = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text or "")
-    if text is not None and not (numbers and 1 <= int(numbers[1]) <= int(numbers[2])):
-        raise EdgeprobeError(
-            f"--shard takes K/N, with K from 1 to N and N under 10,000, not {text!r}."
-        )
-    return Part(number=int(numbers[1]), of=int(numbers[2])) if numbers else None
 
 
 def _setting(name: str, help: str, type: Any = None) -> dict[str, Any]:
@@ -112,7 +97,7 @@ CAPTURE = Flags(
     out=flag("The run folder to write.", "DIR", PATH),
     dry_run=switch("Show what the run would be. Loads no weights, writes nothing."),
     show=flag("A dry run that also prints this trajectory, sites marked.", "ID"),
-    shard=flag("Capture part K of N, from 1, and stop. `merge` joins them.", "K/N", callback=_part),
+    shard=flag("Capture part K of N, from 1, and stop. `merge` joins them.", "K/N"),
 )
 ANALYSIS = Flags(
     "Analysis",

@@ -3,9 +3,9 @@
 import json
 import shutil
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, cast
 
 from rich import box
 from rich.console import Console, JustifyMethod
@@ -16,8 +16,7 @@ from rich.text import Text
 from edgeprobe.agents.rollout import RolloutSummary
 from edgeprobe.graphs.pairs import TARGETS
 from edgeprobe.graphs.summary import GraphSummary
-from edgeprobe.logs.trajectory import Trajectory
-from edgeprobe.report.evidence import with_masked_evidence
+from edgeprobe.report.evidence import SummaryOfLogs
 from edgeprobe.report.overview import Outcome, example_call, overview
 from edgeprobe.report.sections import finding, provenance, sources
 from edgeprobe.report.sections.details import ratios
@@ -163,7 +162,7 @@ def _interventions(results: Results, folder: Path, tables: Iterable[Table], *key
             _verdict(verdict)
 
 
-def preview(expected: "Preview", *, random_init: bool) -> None:
+def preview(expected: "Preview") -> None:
     for place, context in enumerate(expected.shown, 1):
         say(f"Context {place} of {len(expected.shown)}:")
         for line in [*current_masker().mask(context).split("\n"), ""]:
@@ -195,7 +194,7 @@ def preview(expected: "Preview", *, random_init: bool) -> None:
     if model.quantization:
         unpacked = f"{decimal(cost.plain_weight_bytes)} on a device that must unpack it"
         rows.insert(1, ("Quantised", f"with {model.quantization}; {unpacked}"))
-    if random_init:
+    if expected.has_random_init:
         weights = f"{decimal(cost.plain_weight_bytes)} of weights, and the same tokens and disk"
         rows.append(("Random init", f"{weights} again, unless --skip random_init"))
     for name, text in rows:
@@ -217,8 +216,8 @@ def comparison(compared: Comparison, folder: Path) -> None:
     say(f"Report: {folder / REPORT}")
 
 
-def graphs(result: GraphSummary, trajectories: Sequence[Trajectory], *, json: bool) -> None:
-    result = with_masked_evidence(result, trajectories)
+def graphs(result: GraphSummary, *, json: bool) -> None:
+    result = cast(SummaryOfLogs, result).masked()
     if json:
         as_json(result)
         return

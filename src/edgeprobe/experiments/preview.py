@@ -1,12 +1,13 @@
 """What a run would be, found without loading any weights."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
-from edgeprobe.capture.cost import Cost, estimate_cost
-from edgeprobe.capture.marking import marked_contexts
-from edgeprobe.capture.sites import site_spans
+from edgeprobe.capturing.cost import Cost, estimate_cost
+from edgeprobe.capturing.marking import marked_contexts
+from edgeprobe.capturing.sites import site_spans
 from edgeprobe.errors import EdgeprobeError, Untestable
 from edgeprobe.experiments.probing import Probing
 from edgeprobe.experiments.questions import direct
@@ -31,13 +32,20 @@ class Preview:
     table: PairTable
     guards: dict[Target, list[str]]
     cost: Cost
+    # Whether the tokens also go through a model with random weights.
+    has_random_init: bool
     notes: dict[str, int]
     # The chosen trajectory's contexts, with the sites marked.
     shown: list[str]
 
 
 def preview(
-    corpus: Corpus, choice: ModelChoice, settings: Settings, graphs: Graphs, show: str | None
+    corpus: Corpus,
+    choice: ModelChoice,
+    settings: Settings,
+    graphs: Graphs,
+    show: str | None,
+    experiments: Collection[str],
 ) -> Preview:
     trajectories = corpus.trajectories
     ids = [trajectory.id for trajectory in trajectories]
@@ -64,6 +72,7 @@ def preview(
         table=table,
         guards={target: _guards(probing, target) for target in TARGETS},
         cost=estimate_cost(checkpoint.config, model, calls),
+        has_random_init="random_init" in experiments,
         notes=dict(+rendering.notes),
         shown=marked_contexts(checkpoint.tokenizer, rendering.calls[chosen]),
     )

@@ -8,11 +8,12 @@ from typing import Any, NotRequired
 from typing_extensions import TypedDict
 
 from edgeprobe.graphs.agreement import Agreement, agreement, edge_keys
-from edgeprobe.graphs.oracles import find_edges
+from edgeprobe.graphs.oracles import ORACLES, Oracle, find_edges
 from edgeprobe.graphs.origin import line_of
 from edgeprobe.graphs.structure import transitive_only
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.logs.trajectory import Edge, Trajectory
+from edgeprobe.utils.text import name_of
 
 
 class Parent(TypedDict, total=False):
@@ -43,7 +44,10 @@ class GraphSummary(TypedDict):
 
 
 def summarise(
-    corpus: Corpus, oracle: str, id_keys: Sequence[str], against: str | None = None
+    corpus: Corpus,
+    oracle: str | Oracle,
+    id_keys: Sequence[str],
+    against: str | Oracle | None = None,
 ) -> GraphSummary:
     edges = [find_edges(trajectory, oracle, id_keys) for trajectory in corpus.trajectories]
     graphs = [
@@ -58,7 +62,7 @@ def summarise(
         for trajectory, own_edges in zip(corpus.trajectories, edges, strict=True)
     ]
     summary = GraphSummary(
-        oracle=oracle,
+        oracle=name_of(oracle, ORACLES),
         trajectories=len(graphs),
         calls=sum(len(graph["tools"]) for graph in graphs),
         pairs=sum(comb(len(graph["tools"]), 2) for graph in graphs),
@@ -69,7 +73,9 @@ def summarise(
     )
     if against is not None:
         other = [find_edges(trajectory, against, id_keys) for trajectory in corpus.trajectories]
-        summary["agreement"] = agreement(oracle, edge_keys(edges), against, edge_keys(other))
+        summary["agreement"] = agreement(
+            summary["oracle"], edge_keys(edges), name_of(against, ORACLES), edge_keys(other)
+        )
     return summary
 
 

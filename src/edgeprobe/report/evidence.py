@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any, cast
 
 from edgeprobe.graphs.summary import Graph, GraphSummary
 from edgeprobe.graphs.values import leaves
@@ -9,9 +10,16 @@ from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.utils.masking import current_masker
 
 
-def with_masked_evidence(summary: GraphSummary, trajectories: Sequence[Trajectory]) -> GraphSummary:
-    graphs = [_masked(*pair) for pair in zip(summary["graphs"], trajectories, strict=True)]
-    return {**summary, "graphs": graphs}
+class SummaryOfLogs(dict[str, Any]):
+    """A `GraphSummary` that keeps its trajectories, which it takes to mask the evidence."""
+
+    def __init__(self, summary: GraphSummary, trajectories: Sequence[Trajectory]) -> None:
+        super().__init__(summary)
+        self._trajectories = trajectories
+
+    def masked(self) -> GraphSummary:
+        graphs = [_masked(*pair) for pair in zip(self["graphs"], self._trajectories, strict=True)]
+        return cast(GraphSummary, {**self, "graphs": graphs})
 
 
 def _masked(graph: Graph, trajectory: Trajectory) -> Graph:

@@ -1,8 +1,9 @@
 """The record of what a run folder holds, and of how it was made."""
 
 import json
+import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -61,6 +62,15 @@ class Part(Record):
     of: int
     # How many calls it is to hold.
     calls: int = 0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        numbers = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", str(text))
+        if not (numbers and 1 <= int(numbers[1]) <= int(numbers[2])):
+            raise EdgeprobeError(
+                f"--shard takes K/N, with K from 1 to N and N under 10,000, not {text!r}."
+            )
+        return cls(number=int(numbers[1]), of=int(numbers[2]))
 
     def __str__(self) -> str:
         return f"{self.number}/{self.of}"

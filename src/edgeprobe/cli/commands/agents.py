@@ -6,8 +6,8 @@ from typing import Any
 
 import rich_click as click
 
-from edgeprobe import api
 from edgeprobe.agents.environments import NAMES
+from edgeprobe.api import agents
 from edgeprobe.cli import printing
 from edgeprobe.cli.options import (
     ANALYSIS,
@@ -57,7 +57,7 @@ _SAMPLING = {
 @FORCE
 def rollout(out: Path, template_arg: dict[str, Any], **flags: Any) -> None:
     """Run an agent and write its trajectories. Started again, it goes on from what is saved."""
-    printing.rollout(api.rollout(out=out, template_args=template_arg, **flags), out)
+    printing.rollout(agents.rollout(out=out, template_args=template_arg, **flags), out)
 
 
 @FOLDER
@@ -71,7 +71,7 @@ def rollout(out: Path, template_arg: dict[str, Any], **flags: Any) -> None:
 @FORCE
 def perturb(folder: Path, **flags: Any) -> None:
     """Change each trajectory's median output, and see how far the decoded graph moves."""
-    printing.perturbation(api.perturb(folder, **flags), folder)
+    printing.perturbation(agents.perturb(folder, **flags), folder)
 
 
 @FOLDERS(help="Runs of one model. The first gets the results.")
@@ -84,4 +84,4 @@ def perturb(folder: Path, **flags: Any) -> None:
 @FORCE
 def patch(folders: Sequence[Path], **flags: Any) -> None:
     """Patch activations between minimal pairs, and map where the choice of source can be moved."""
-    printing.patches(api.patch(*folders, **flags), folders[0])
+    printing.patches(agents.patch(*folders, **flags), folders[0])

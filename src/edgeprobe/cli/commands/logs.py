@@ -9,7 +9,8 @@ from typing import Any
 
 import rich_click as click
 
-from edgeprobe import api, explaining, pipeline
+from edgeprobe import explaining
+from edgeprobe.api import logs
 from edgeprobe.cli import explanations, printing
 from edgeprobe.cli.options import (
     ANALYSIS,
@@ -28,9 +29,7 @@ from edgeprobe.cli.options import (
     switch,
 )
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.graphs.summary import summarise
 from edgeprobe.logs import downloads
-from edgeprobe.settings import Settings
 from edgeprobe.utils.masking import displayable
 
 _FLAGGED, _NOT_CHECKED = 1, 2
@@ -44,15 +43,9 @@ _FLAGGED, _NOT_CHECKED = 1, 2
     json=JSON,
 )
 @READING
-def graph(
-    oracle: str | None, against: str | None, id_keys: str | None, json: bool, **flags: Any
-) -> None:
+def graph(json: bool, **flags: Any) -> None:
     """Print the oracle's graphs and counts. Loads no model."""
-    keys = Settings().changed(id_keys=id_keys).id_keys
-    with pipeline.reading(**flags) as corpus:
-        summary = summarise(corpus, oracle or corpus.oracle, keys, against)
-        pipeline.show_notes(corpus)
-        printing.graphs(summary, corpus.trajectories, json=json)
+    printing.graphs(logs.graph(**flags), json=json)
 
 
 @LOGS
@@ -61,9 +54,8 @@ def graph(
 @FORCE
 def convert(out: Path, **flags: Any) -> None:
     """Write logs in edgeprobe's own format."""
-    with pipeline.reading(**flags, out=out, out_is_file=True) as corpus:
-        pipeline.convert(corpus, out)
-    printing.say(f"{len(corpus.trajectories):,} trajectories are in {out}")
+    trajectories = logs.convert(out=out, **flags)
+    printing.say(f"{len(trajectories):,} trajectories are in {out}")
 
 
 @LOGS
@@ -83,7 +75,7 @@ def decode(json: bool, mermaid: bool, dot: bool, **flags: Any) -> None:
     """Read new trajectories' graphs with a saved probe."""
     if json + mermaid + dot > 1:
         raise EdgeprobeError("Give one of --json, --mermaid and --dot.")
-    printing.decoded(api.decode(**flags), json=json, mermaid=mermaid, dot=dot)
+    printing.decoded(logs.decode(**flags), json=json, mermaid=mermaid, dot=dot)
 
 
 @LOGS

@@ -1,15 +1,12 @@
 """The commands that make, analyse and compare run folders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import rich_click as click
 
-from edgeprobe import api, pipeline
-from edgeprobe.agents.shop import shop_corpus
-from edgeprobe.agents.shop.indirect import indirect_corpus
-from edgeprobe.agents.shop.no_shortcuts import no_shortcut_corpus
+from edgeprobe.api import results, runs
 from edgeprobe.cli import printing
 from edgeprobe.cli.options import (
     ANALYSIS,
@@ -30,11 +27,6 @@ from edgeprobe.cli.options import (
     switch,
 )
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.corpus import Corpus
-from edgeprobe.models.choice import ModelChoice, TemplateChoice
-from edgeprobe.options import AnalysisOptions, chosen_experiments
-from edgeprobe.store.merge import merge_parts
-from edgeprobe.utils.output import output
 
 
 @Flags(
@@ -48,13 +40,9 @@ from edgeprobe.utils.output import output
 @ANALYSIS
 @VERBOSE
 @FORCE
-def demo(out: Path, tasks: int, indirect: bool, no_shortcuts: bool, **flags: Any) -> None:
+def demo(out: Path, template_arg: dict[str, Any], verbose: bool, **flags: Any) -> None:
     """Run every experiment on the built-in shop, whose agent provides the true edges."""
-    generate = no_shortcut_corpus if no_shortcuts else indirect_corpus if indirect else shop_corpus
-    corpus = Corpus(generate(tasks), oracle="provided")
-    with output(out, force=flags["force"]):
-        results = pipeline.run(corpus, _model(flags), out, **ANALYSIS.of(flags))
-    printing.summary(results, out, flags["verbose"])
+    printing.summary(runs.demo(out=out, template_args=template_arg, **flags), out, verbose)
 
 
 @LOGS
@@ -66,7 +54,7 @@ def demo(out: Path, tasks: int, indirect: bool, no_shortcuts: bool, **flags: Any
 @FORCE
 def run(**flags: Any) -> None:
     """Capture, analyze and report. Started again, it goes on from what is stored."""
-    _start(flags, analyzes=not flags["shard"])
+    _start(analyzes=True, **flags)
 
 
 @LOGS
@@ -77,14 +65,14 @@ def run(**flags: Any) -> None:
 @FORCE
 def capture(**flags: Any) -> None:
     """Store the residuals of every call, and stop."""
-    _start(flags, analyzes=False)
+    _start(analyzes=False, **flags)
 
 
 @FOLDER
 @FORCE
 def merge(folder: Path, force: bool) -> None:
     """Check the parts that --shard wrote, and join them into one run."""
-    calls = len(merge_parts(folder, force).call_numbers)
+    calls = len(runs.merge(folder, force=force).call_numbers)
     printing.say(f"{folder} holds all {calls:,} calls, ready for `edgeprobe analyze`")
 
 
@@ -95,7 +83,7 @@ def merge(folder: Path, force: bool) -> None:
 @FORCE
 def analyze(folder: Path, verbose: bool, **flags: Any) -> None:
     """Run the experiments on stored residuals. Flags default to those that the capture had."""
-    printing.summary(api.analyze(folder, **flags), folder, verbose)
+    printing.summary(results.analyze(folder, **flags), folder, verbose)
 
 
 @FOLDER
@@ -103,8 +91,7 @@ def analyze(folder: Path, verbose: bool, **flags: Any) -> None:
 @FORCE
 def report(folder: Path, verbose: bool, force: bool) -> None:
     """Redraw the page, the figures and the tables from saved results."""
-    with pipeline.using_runs([folder], folder, force):
-        printing.summary(pipeline.report(folder), folder, verbose)
+    printing.summary(results.report(folder, force=force), folder, verbose)
 
 
 @FOLDERS(help="Analysed run folders.")
@@ -113,51 +100,34 @@ def report(folder: Path, verbose: bool, force: bool) -> None:
 @FORCE
 def compare(folders: Sequence[Path], out: Path, device: str, json: bool, force: bool) -> None:
     """Set seeds, models and benchmarks side by side, and transfer probes between them."""
-    comparison = api.compare(folders, out=out, device=device, force=force)
+    comparison = results.compare(folders, out=out, device=device, force=force)
     if json:
         printing.as_json(comparison)
     else:
         printing.comparison(comparison, out)
 
 
-def _model(flags: Mapping[str, Any]) -> ModelChoice:
-    template = TemplateChoice(flags["chat_template"], flags["template_arg"])
-    return ModelChoice(
-        flags["model"], flags["device"], flags["dtype"], template, revision=flags["revision"]
-    )
-
-
-def _start(flags: Mapping[str, Any], *, analyzes: bool) -> None:
-    out, part, show = flags["out"], flags["shard"], flags["show"]
-    is_dry = flags["dry_run"] or show is not None
-    if out is None and not is_dry:
-        raise EdgeprobeError("Name the run folder with --out, or look first with --dry-run.")
-    model, options = _model(flags), cast(AnalysisOptions, ANALYSIS.of(flags))
-    with pipeline.reading(
-        flags["logs"], **READING.of(flags), out=None if is_dry else out, force=flags["force"]
-    ) as corpus:
-        if is_dry:
-            _preview(corpus, model, options, show, out)
-        elif analyzes:
-            printing.summary(pipeline.run(corpus, model, out, **options), out, flags["verbose"])
-        else:
-            folder = pipeline.capture(corpus, model, out, part, **options)
-            printing.say(f"The residuals are stored in {folder}")
-            if part:
-                printing.say(f"Once all {part.of} parts are there, `edgeprobe merge` joins them.")
-
-
-def _preview(
-    corpus: Corpus, model: ModelChoice, options: AnalysisOptions, show: str | None, out: Path | None
+def _start(
+    out: Path | None,
+    shard: str | None,
+    dry_run: bool,
+    show: str | None,
+    force: bool,
+    template_arg: dict[str, Any],
+    analyzes: bool,
+    verbose: bool = False,
+    **flags: Any,
 ) -> None:
-    settings, graphs = pipeline.checked(corpus, options, out)
-    if graphs is None:
-        raise EdgeprobeError(
-            f"A dry run cannot find the edges of the oracle {settings.oracle}. "
-            "Give it another with --oracle."
-        )
-
-    from edgeprobe.experiments.preview import preview
-
-    twice = "random_init" in chosen_experiments(options)
-    printing.preview(preview(corpus, model, settings, graphs, show), random_init=twice)
+    """Call the function that the flags of `run` or `capture` ask for, and print what it gives."""
+    flags["template_args"] = template_arg
+    if dry_run or show is not None:
+        printing.preview(runs.dry_run(out=out, show=show, **flags))
+    elif out is None:
+        raise EdgeprobeError("Name the run folder with --out, or look first with --dry-run.")
+    elif analyzes and shard is None:
+        printing.summary(runs.run(out=out, force=force, **flags), out, verbose)
+    else:
+        stored = runs.capture(out=out, shard=shard, force=force, **flags)
+        printing.say(f"The residuals are stored in {stored.folder}")
+        if shard:
+            printing.say("Once all the parts are there, `edgeprobe merge` joins them.")

@@ -16,7 +16,7 @@ from edgeprobe.utils.layers import pooled_layers
 
 def run(study: Study) -> RandomInitResult:
     # Importing transformers takes seconds, which most experiments can save.
-    from edgeprobe.capture.untrained import capture_untrained
+    from edgeprobe.capturing.untrained import capture_untrained
 
     study.labels()
     untrained = capture_untrained(study.run, study.settings.seed, study.device, study.scheduler)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
-from edgeprobe.capture.repeating import check_repeats
+from edgeprobe.capturing.repeating import check_repeats
 from edgeprobe.experiments.analysis import open_study
 from edgeprobe.experiments.interventions import patching, steering
 from edgeprobe.experiments.interventions.knockout import ranked_heads

@@ -9,9 +9,9 @@ from typing import cast
 
 from edgeprobe.agents.loop import AgentLoop
 from edgeprobe.agents.rollout import RolloutOptions, build_loop
-from edgeprobe.capture.corpus import capture_corpus
-from edgeprobe.capture.repeating import check_repeats
-from edgeprobe.capture.sites import Site
+from edgeprobe.capturing.corpus import capture_corpus
+from edgeprobe.capturing.repeating import check_repeats
+from edgeprobe.capturing.sites import Site
 from edgeprobe.errors import EdgeprobeError, Untestable
 from edgeprobe.experiments.analysis import open_study
 from edgeprobe.experiments.interventions import variants

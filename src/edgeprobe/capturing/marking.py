@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from transformers import PreTrainedTokenizerBase
 
-from edgeprobe.capture.sites import flatten, site_spans
-from edgeprobe.capture.tree import plan_branches
+from edgeprobe.capturing.sites import flatten, site_spans
+from edgeprobe.capturing.tree import plan_branches
 from edgeprobe.models.tokens import CallTokens
 from edgeprobe.store.layout import SITES
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from transformers import AutoModelForCausalLM, PreTrainedConfig
 
-from edgeprobe.capture.sites import CallSpans, flatten
-from edgeprobe.capture.tree import plan_branches
+from edgeprobe.capturing.sites import CallSpans, flatten
+from edgeprobe.capturing.tree import plan_branches
 from edgeprobe.models.architecture import find_blocks, may_share_prefixes
 from edgeprobe.models.quantization import unquantised, weight_bits
 from edgeprobe.store.layout import ATTENTION_STATS, SITES

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from edgeprobe.capture.sites import CallSpans
-from edgeprobe.capture.tree import by_tokens
+from edgeprobe.capturing.sites import CallSpans
+from edgeprobe.capturing.tree import by_tokens
 from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.models.tokens import shared_length
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from edgeprobe.capture.plan import Plan
+from edgeprobe.capturing.plan import Plan
 from edgeprobe.models.attention import UnusualAttention
 from edgeprobe.models.attention_tap import AttentionTap, summarise
 from edgeprobe.models.engine import Engine

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeprobe.capture.plan import plan_passes
-from edgeprobe.capture.runner import Runner
-from edgeprobe.capture.shares import divide
-from edgeprobe.capture.sites import CallSpans, flatten, sites_alone, with_relational_spans
-from edgeprobe.capture.spans import SpanValues
+from edgeprobe.capturing.plan import plan_passes
+from edgeprobe.capturing.runner import Runner
+from edgeprobe.capturing.shares import divide
+from edgeprobe.capturing.sites import CallSpans, flatten, sites_alone, with_relational_spans
+from edgeprobe.capturing.spans import SpanValues
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.loading import hub_kernels
 from edgeprobe.store import checkpoints

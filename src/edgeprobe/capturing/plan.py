@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from edgeprobe.capture.tree import Branch, by_tokens, plan_branches
+from edgeprobe.capturing.tree import Branch, by_tokens, plan_branches
 from edgeprobe.models.tokens import Layout, Pass, PassLimits, Segment, Span, Tokens, shared_length
 
 

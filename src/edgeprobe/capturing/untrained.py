@@ -13,10 +13,10 @@ from transformers import (
     PreTrainedConfig,
 )
 
-from edgeprobe.capture.cluster import open_cluster
-from edgeprobe.capture.packing import unpack
-from edgeprobe.capture.runner import Local
-from edgeprobe.capture.shards import fill
+from edgeprobe.capturing.cluster import open_cluster
+from edgeprobe.capturing.packing import unpack
+from edgeprobe.capturing.runner import Local
+from edgeprobe.capturing.shards import fill
 from edgeprobe.errors import EdgeprobeError, first_line
 from edgeprobe.models.cache_check import start_engine
 from edgeprobe.models.engine import Engine

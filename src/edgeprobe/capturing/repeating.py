@@ -8,10 +8,10 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from edgeprobe.capture.packing import unpack
-from edgeprobe.capture.plan import plan_passes
-from edgeprobe.capture.sites import flatten, sites_alone, with_relational_spans
-from edgeprobe.capture.spans import read_spans
+from edgeprobe.capturing.packing import unpack
+from edgeprobe.capturing.plan import plan_passes
+from edgeprobe.capturing.sites import flatten, sites_alone, with_relational_spans
+from edgeprobe.capturing.spans import read_spans
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.engine import Engine
 from edgeprobe.models.loading import Checkpoint

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from edgeprobe.capture.plan import Plan
-from edgeprobe.capture.runner import Local, Weights
-from edgeprobe.capture.spans import SpanValues, read_spans
+from edgeprobe.capturing.plan import Plan
+from edgeprobe.capturing.runner import Local, Weights
+from edgeprobe.capturing.spans import SpanValues, read_spans
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.tokens import PassLimits
 from edgeprobe.utils.cluster import dask_client

@@ -1,4 +1,4 @@
-"""The commands as functions. Their keyword arguments are the commands' flags (docs/usage.md)."""
+"""Letting a model act, and intervening on it."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,111 +9,19 @@ from edgeprobe.agents.environment import Environment
 from edgeprobe.agents.journal import check_journal, recorded_agent
 from edgeprobe.agents.rollout import RolloutOptions, RolloutSummary, build_loop, roll_out
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.corpus import GivenEdges, GivenTools, Logs, require_calls
-from edgeprobe.logs.protocol import LogFormat
 from edgeprobe.logs.trajectory import Sampling
 from edgeprobe.models.choice import Model, ModelChoice, TemplateChoice, Tokenizer
-from edgeprobe.options import AnalysisOptions, SamplingOptions
-from edgeprobe.results.comparison import Comparison
-from edgeprobe.results.decoded import Decoded
-from edgeprobe.results.files import write_json
+from edgeprobe.options import SamplingOptions
 from edgeprobe.results.run import Results
 from edgeprobe.store.folder import RunFolder
-from edgeprobe.store.identity import identify
-from edgeprobe.store.layout import DECODED
 from edgeprobe.store.manifest import read_manifest
-from edgeprobe.store.result_folder import ResultFolder
 from edgeprobe.utils.files import StrPath
 from edgeprobe.utils.masking import masking
 from edgeprobe.utils.output import output
-from edgeprobe.utils.progress import log
 from edgeprobe.utils.records import changed
 
 if TYPE_CHECKING:
-    from edgeprobe.capture.sites import Site
-
-
-def run(
-    logs: Logs,
-    *,
-    model: Model,
-    out: StrPath,
-    tokenizer: "Tokenizer | None" = None,
-    tools: GivenTools = None,
-    edges: GivenEdges = None,
-    limit: int | None = None,
-    format: str | LogFormat | None = None,
-    skip_bad: bool = False,
-    chat_template: StrPath | None = None,
-    template_args: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    dtype: str = "auto",
-    revision: str | None = None,
-    force: bool = False,
-    show_secrets: bool = False,
-    **options: Unpack[AnalysisOptions],
-) -> Results:
-    """Capture a model's residuals on some logs, run the experiments, and write the report.
-
-    Args:
-        logs: Paths of files or folders, or conversations: lists of messages, or `Trajectory`s.
-        model: A name on the hub, a folder, or a loaded model, which is left as it was.
-        out: The run folder. The same call again goes on from what it holds.
-        tokenizer: A loaded model's tokenizer.
-        revision: A branch, tag or commit on the hub. A run that goes on keeps its own.
-        tools: The agent's tool schemas, or a file of them.
-        edges: Your own edges by trajectory id, or a file of them.
-        force: Replace another run in `out`, and files that edgeprobe did not write.
-        show_secrets: Leave credentials unmasked in the report and in messages.
-
-    Returns:
-        What `results.json` holds.
-
-    Example:
-        >>> run("logs.json", model="ibm-granite/granite-4.0-350m", out="runs/a")["verdicts"]
-    """
-    template = TemplateChoice(chat_template, dict(template_args or {}))
-    choice = ModelChoice(model, device, dtype, template, tokenizer, revision)
-    given = logs, tools, edges, limit, format, skip_bad
-    with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
-        return pipeline.run(corpus, choice, Path(out), **options)
-
-
-def analyze(
-    folder: StrPath,
-    *,
-    device: str = "auto",
-    force: bool = False,
-    show_secrets: bool = False,
-    **options: Unpack[AnalysisOptions],
-) -> Results:
-    """Run experiments on a stored capture, redraw its report, and return its results.
-
-    Example:
-        >>> analyze("runs/a", oracle="typed", only=["direct"])["direct"]
-    """
-    with pipeline.using_runs([path := Path(folder)], path, force, show_secrets):
-        return pipeline.analyze(path, ModelChoice(None, device), **options)
-
-
-def compare(
-    folders: Iterable[StrPath],
-    *,
-    out: StrPath,
-    device: str = "auto",
-    force: bool = False,
-    show_secrets: bool = False,
-) -> Comparison:
-    """Set analysed runs side by side in the folder `out`, and return its `comparison.json`.
-
-    Example:
-        >>> compare(["runs/a", "runs/b"], out="runs/both")["transfer"]
-    """
-    from edgeprobe.experiments.comparison.compare import compare_runs
-
-    runs = [Path(folder) for folder in folders]
-    with pipeline.using_runs(runs, Path(out), force, show_secrets):
-        return compare_runs(runs, Path(out), device)
+    from edgeprobe.capturing.sites import Site
 
 
 def rollout(
@@ -238,48 +146,3 @@ def patch(
         pipeline.adding_results(paths[0], "patch") as checkpoints,
     ):
         return patch_runs(runs, checkpoints, choice, oracle, limit, steering_tasks)
-
-
-def decode(
-    logs: Logs,
-    *,
-    probe: StrPath,
-    out: StrPath | None = None,
-    threshold: float | None = None,
-    model: "Model | None" = None,
-    tokenizer: "Tokenizer | None" = None,
-    chat_template: StrPath | None = None,
-    device: str = "auto",
-    dtype: str = "auto",
-    tools: GivenTools = None,
-    edges: GivenEdges = None,
-    limit: int | None = None,
-    format: str | LogFormat | None = None,
-    skip_bad: bool = False,
-    force: bool = False,
-    show_secrets: bool = False,
-) -> Decoded:
-    """Read the graphs of new logs with a saved probe. The folder `out` gets a page of them.
-
-    Example:
-        >>> decode("new.json", probe="runs/a/probe.json")["graphs"][0]["edges"]
-    """
-    given = logs, tools, edges, limit, format, skip_bad
-    with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
-        pipeline.show_notes(corpus)
-        require_calls(corpus)
-        folder = ResultFolder(Path(out), DECODED, identify(corpus.trajectories)) if out else None
-
-        from edgeprobe.attribution.decode import decode_corpus
-        from edgeprobe.attribution.decoder import Decoder
-
-        choice = ModelChoice(model, device, dtype, TemplateChoice(chat_template), tokenizer)
-        decoded = decode_corpus(corpus, Decoder(Path(probe), choice, threshold))
-        if folder:
-            from edgeprobe.report.decoded import write_decoded
-
-            with folder.saving():
-                write_json(folder.results, decoded)
-                page = write_decoded(folder.folder, decoded, corpus.trajectories, corpus.oracle)
-            log.info("Report: %s", page)
-        return decoded

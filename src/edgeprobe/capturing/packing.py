@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import safetensors.numpy
 
-from edgeprobe.capture.sites import CallSpans, flatten
-from edgeprobe.capture.tree import plan_branches
+from edgeprobe.capturing.sites import CallSpans, flatten
+from edgeprobe.capturing.tree import plan_branches
 from edgeprobe.models.tokens import Layout, Span
 from edgeprobe.store.folder import RunFolder
 from edgeprobe.store.layout import LAYOUTS

@@ -4,13 +4,13 @@ from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
-from edgeprobe.capture.cluster import open_cluster
-from edgeprobe.capture.packing import pack_layouts, pack_tokens
-from edgeprobe.capture.repeating import check_repeats, machine_of
-from edgeprobe.capture.runner import Local
-from edgeprobe.capture.shards import fill
-from edgeprobe.capture.shares import divide
-from edgeprobe.capture.sites import CallSpans, Site, site_spans
+from edgeprobe.capturing.cluster import open_cluster
+from edgeprobe.capturing.packing import pack_layouts, pack_tokens
+from edgeprobe.capturing.repeating import check_repeats, machine_of
+from edgeprobe.capturing.runner import Local
+from edgeprobe.capturing.shards import fill
+from edgeprobe.capturing.shares import divide
+from edgeprobe.capturing.sites import CallSpans, Site, site_spans
 from edgeprobe.errors import EdgeprobeError, OtherInput, OtherRun
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.logs.trajectory import to_json_lines, trajectories_sha256

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Protocol
 
-from edgeprobe.capture.plan import Plan
-from edgeprobe.capture.spans import SpanValues, read_spans
+from edgeprobe.capturing.plan import Plan
+from edgeprobe.capturing.spans import SpanValues, read_spans
 from edgeprobe.models.engine import Engine
 from edgeprobe.models.tokens import PassLimits
 from edgeprobe.utils.progress import Advance
