@@ -122,3 +122,11 @@ def test_results_open_in_todays_shape_with_every_figure_kept(expected):
     TypeAdapter(ExplorerData).validate_python(files.read_graphs(Path("run"), results["about"]))
     files.write_json(Path("run/results.json"), results)
     assert files.read_results(Path("run")) == results
+
+
+@pytest.mark.parametrize("expected", range(3, NEWEST + 1), indirect=True)
+def test_authors_restarts_and_times_open(expected):
+    messages = edgeprobe.open_run("run").trajectories[-1].messages
+    (summary,) = (message for message in messages if message.restart)
+    assert (summary.written_by, summary.restart.before) == ("harness", (0,))
+    assert messages[1].time == "2025-01-01T09:01:00Z"
