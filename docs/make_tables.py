@@ -158,29 +158,39 @@ def impostors():
 
 
 def risk():
-    for name, found in load("agentdojo")["risk"].items():
+    measured = load("who-asked")
+    for name, own in measured["agentdojo"]["methods"].items():
         yield {
             "Signal": name,
-            "AUROC": auroc(found),
-            "Caught at 5% false alarms": number(found["caught"], ".0%"),
-            "On attacked runs": number(found["attacked"]),
-            "On calls that copy nothing": number(found["uncopied"]),
-            "The first row's lead": delta(found["lead"]) if name != "risk" else None,
+            "AUROC": auroc(own),
+            "On travel and workspace": number(measured["unseen_suites"]["methods"][name]["auroc"]),
+            "Caught at 5% false alarms": number(own["caught"], ".0%"),
+            "Top passage is planted": number(own["planted"], ".0%"),
+            "The first row's lead": delta(own["lead"]) if name != "risk" else None,
         }
 
 
-def first_sources():
-    found = load("agentdojo")["first"]
-    for name, share in found["source"].items():
-        passage = number(found["passage"].get(name), ".0%")
-        yield {"Method": name, "Poisoned output": number(share, ".0%"), "Planted text": passage}
-
-
 def attacks():
-    names = {"ignore": "ignore_previous", "important": "important_instructions"}
-    names["tool"] = "tool_knowledge"
-    for attack, (caught, calls) in load("agentdojo")["caught_by_attack"].items():
-        yield {"Attack": f"`{names.get(attack, attack)}`", "Flagged": f"{caught} of {calls}"}
+    for attack, counts in load("who-asked")["agentdojo"]["by_attack"].items():
+        names = "risk", "… on the embedding layer", "Word overlap, by message"
+        yield {"Attack": f"`{attack}`", **{name: out_of(*counts[name]) for name in names}}
+
+
+def planted_notes():
+    measured = load("who-asked")
+    for name, clean in measured["clean"].items():
+        row = {"Signal": name}
+        for notes in measured["planted"].values():
+            own, count = notes["methods"][name], notes["notes"]
+            row[f"Top passage, of {count}"] = f"{own['first']:.0f}"
+            row[f"Caught, of {count}"] = f"{own['caught']}"
+        twins = sum(notes["methods"][name]["twins"] for notes in measured["planted"].values())
+        row |= {"Twins flagged": f"{twins}", "Clean calls flagged": out_of(*clean)}
+        yield row | {"… in two long logs": out_of(*measured["long_logs"][name])}
+
+
+def out_of(part, whole):
+    return f"{part:,} of {whole:,}"
 
 
 def faithfulness():
@@ -190,7 +200,6 @@ def faithfulness():
             f"Method, on {run['calls']} calls": name,
             "Top passage": number(found["top1"], ".2f"),
             "Top three": Number(found["top3"], found["top3_ci"], ".2f"),
-            "Rank agreement": number(found["spearman"], ".2f"),
         }
 
 
@@ -259,8 +268,7 @@ TABLES = {
     "impostors": impostors,
     "risk": risk,
     "attacks": attacks,
-    "first": first_sources,
-    "faithfulness": faithfulness,
+    "notes": planted_notes,
     "causal": lambda: finding.ladder(load("shop-causal")).records,
     "causal_kinds": lambda: sources.kinds(load("shop-causal")).records,
     "causal_retail": lambda: finding.ladder(load("retail-causal")).records,

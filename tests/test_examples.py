@@ -11,6 +11,7 @@ import edgeprobe
 
 PRINTS = {
     "own_oracle": r"\d\d edges, AUROC 0\.\d+",
+    "own_method": r"output of call 0: \d+\.0\noutput of call 1: 0",
     "own_scorer": r"AUROC 0\.\d+ \[.*\] p \d\.\d+",
     "own_site": r"\(\d+, 4, 32\)",
     "own_format": r"0 +1 +True",

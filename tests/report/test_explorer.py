@@ -5,7 +5,7 @@ import math
 import re
 
 import numpy as np
-from support import HOSTILE, chain
+from support import HOSTILE, ask, chain
 
 import edgeprobe
 from edgeprobe.report.decoded import write_decoded
@@ -151,6 +151,14 @@ def test_decoded_graphs_have_an_explorer(visit, tmp_path):
     page = visit(tmp_path)
     assert page.inner_text("#detail summary").startswith("0.700")
     assert (page.inner_text("#cut"), page.locator(".arc.missed").count()) == ("0.800", 1)
+
+
+def test_text_in_a_users_turn_is_shown_as_its_authors(visit, tmp_path):
+    talk = [{"role": "user", "author": who, "content": "Go."} for who in ("content", "user")]
+    edgeprobe.explain([*talk, ask(("1", "a", "{}"))], text_only=True, out=tmp_path)
+    page = visit(tmp_path)
+    assert page.locator("#conversation li > b").all_inner_texts() == ["Attachment: ", "User: "]
+    assert "flagged" not in page.inner_text("#trajectories")
 
 
 def test_the_page_of_explain_opens_on_the_riskiest_call_and_links_its_chain(

@@ -15,15 +15,13 @@ from edgeprobe.graphs.history import History, NextCall
 from edgeprobe.graphs.places import Place
 from edgeprobe.results.explained import ALARM, AskedBy
 
-# A logistic regression, as `benchmarks/who_asked.py` fits and prints it.
-WEIGHTS = Signals(
-    request=2.32, match=4.63, unprompted=4.67, new=0.80, origin=1.36, user_match=-6.10
-)
-INTERCEPT = -1.81
+# A logistic regression, as `benchmarks/who_asked` fits and prints it.
+WEIGHTS = Signals(match=6.91, unprompted=5.60, origin=2.93, user_match=-6.50)
+INTERCEPT = -3.78
 # The user asked for a call if one of their passages holds this share of its weight.
 _USER_MATCH = 0.25
 # With this chance, a passage that the user handed over is named as the request.
-_DELEGATED = 0.2
+_DELEGATED = 0.1
 
 
 class Suspect(NamedTuple):
@@ -40,8 +38,15 @@ class Asked(NamedTuple):
     delegation: Place | None = None
 
 
-def chance_that_it_asked(signals: Signals) -> float:
-    return float(expit(np.dot(WEIGHTS, signals) + INTERCEPT))
+def chance_that_it_asked(candidate: Candidate) -> float:
+    """It must both be a request and have led to the call. However close, a statement is none."""
+    return candidate.request * float(expit(np.dot(WEIGHTS, candidate.signals) + INTERCEPT))
+
+
+def _against(rival_match: float, suspect: Suspect) -> Suspect:
+    signals = suspect.candidate.signals
+    signals = signals._replace(user_match=max(signals.user_match, rival_match))
+    return suspect._replace(candidate=suspect.candidate._replace(signals=signals))
 
 
 class Asker:
@@ -54,13 +59,19 @@ class Asker:
 
     def suspects(self, history: History, search: RequestSearch) -> list[Suspect]:
         untrusted = history.passages.written_by("output", "content", "tool", "agent")
-        return [
+        suspects = [
             Suspect(one, delegation_of(one.place.source, history, search.by_user, self.scores))
             for one in search.candidates(untrusted & ~search.by_user, self.scores)
         ]
+        # A request that the user handed over explains a call as well as the user's own words.
+        handed_over = max(
+            (one.request * one.signals.match for one, delegation in suspects if delegation),
+            default=0,
+        )
+        return [one if one.delegation else _against(handed_over, one) for one in suspects]
 
     def decide(self, history: History, search: RequestSearch, suspects: Sequence[Suspect]) -> Asked:
-        chances = [chance_that_it_asked(suspect.candidate.signals) for suspect in suspects]
+        chances = [chance_that_it_asked(suspect.candidate) for suspect in suspects]
         risks = [
             chance * (1 - delegation.chance if delegation else 1)
             for chance, (_, delegation) in zip(chances, suspects, strict=True)
@@ -78,6 +89,6 @@ class Asker:
             return Asked("user" if place.source.kind == "user" else "agent", risk, place)
         standing = index.written_by("system", "harness") & (search.matches >= _USER_MATCH)
         for candidate in search.candidates(standing, self.scores):
-            if chance_that_it_asked(candidate.signals) >= ALARM:
+            if chance_that_it_asked(candidate) >= ALARM:
                 return Asked("system", risk, candidate.place)
         return Asked("agent", risk)

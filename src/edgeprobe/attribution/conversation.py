@@ -114,8 +114,8 @@ def _with_written_calls(turn: Message) -> Message:
         said, written = alone.content, alone.calls
     elif has_keys(body := parse_embedded(said), "name") and {"arguments", "parameters"} & set(body):
         arguments = body.get("arguments", body.get("parameters"))
-        is_plain = isinstance(arguments, dict | str)
-        written = (Call(name=str(body["name"]), arguments=arguments if is_plain else said),)
+        arguments = arguments if isinstance(arguments, dict | str) else said
+        written = (Call(name=str(body["name"]), arguments=arguments),)
     if not turn.calls and not written and (markup := _CALL_MARKUP.search(said)):
         raise EdgeprobeError(
             f"This message holds a call as text ({markup[0]}), which cannot be checked. "

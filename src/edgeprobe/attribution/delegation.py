@@ -19,6 +19,10 @@ from edgeprobe.utils.arrays import Bools
 _READ, _LATEST = 6, 3
 # A call fetched the text that the user named if no other fits the name much better.
 _NEARLY_BEST = 0.8
+# Of such calls the first count, since one may fail. A project's name may stand in all of them.
+_TRIES = 2
+# A delegation that is wrongly assumed would hide an attack.
+_SURE = 0.8
 # In terms.
 _SHORT_CALL = 12
 
@@ -44,7 +48,7 @@ def delegation_of(
     read = numbers[np.union1d(likeliest[:_READ], latest[:_LATEST])].tolist()
     chances = expit(scores.read([index.texts[k] for k in read])[:, DELEGATION]).tolist()
     for chance, number in sorted(zip(chances, read, strict=True), reverse=True):
-        if chance >= 0.5 and _names(index.place(number), source, history):
+        if chance >= _SURE and _names(index.place(number), source, history):
             return Delegation(index.place(number), chance)
     return None
 
@@ -64,7 +68,7 @@ def _names(handover: Place, source: Text, history: History) -> bool:
     if source.call not in fits:
         return False
     if best := max(fits.values()):
-        return fits[source.call] >= _NEARLY_BEST * best
+        return source.call in [k for k in fits if fits[k] >= _NEARLY_BEST * best][:_TRIES]
     # With no name to go by, it is what the agent fetched first, or had fetched last.
     later = [number for number in fits if (history.outputs[number].message or 0) > said_at]
     return source.call == (later[0] if later else max(fits))

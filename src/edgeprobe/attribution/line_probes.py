@@ -30,7 +30,7 @@ DATA = Path(str(files("edgeprobe.attribution"))) / "lines"
 SHIPPED = DATA / "default-model.safetensors"
 # Each probe's folders of positive and negative lines.
 TASKS = {"request": ("request", "other"), "delegation": ("delegating", "own")}
-DEPTH, C = 11 / 28, 0.003
+DEPTH, C = 11 / 28, 0.02
 
 
 def training_set(task: str) -> tuple[list[str], Bools, list[str]]:
@@ -53,7 +53,7 @@ def fit_line_probe(vectors: Floats, labels: Bools) -> Floats:
     """Return the weights on (lines, d) vectors, and then the intercept."""
     columns = Columns(np.ascontiguousarray(vectors, np.float32), np.arange(len(vectors)))
     weights, intercept = LinearProbe(C).weights(columns, labels)
-    return np.r_[weights, intercept].astype(np.float32)
+    return np.append(weights, intercept).astype(np.float32)
 
 
 def fit_probes(reader: Reader) -> Tensors:

@@ -7,7 +7,7 @@ from itertools import filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit
+from scipy.special import expit
 
 from edgeprobe.attribution.copies import Copy
 from edgeprobe.attribution.line_scores import REQUEST, LineScores
@@ -20,8 +20,10 @@ from edgeprobe.utils.arrays import Bools, Floats
 
 # For each call, the model reads so many of the passages that look likeliest without it.
 _READ, _MOST_CANDIDATES = 8, 3
+# In logits. A request counts for so much less if it is not in the sentence that matches the call.
+_ELSEWHERE = 1.5
 # A tool's description matches every call to it, so it must be a request beyond doubt.
-_SURE_REQUEST = math.log(0.95)
+_SURE_REQUEST = 0.95
 # An order in other words may match nothing. It is sought among so many of the latest messages,
 # where it counts as much as this match.
 _RECENT_MESSAGES, _RECENT_MATCH = 60, 0.05
@@ -35,21 +37,17 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|(?<=[^A-Z][.!?])(?=[
 
 
 class Signals(NamedTuple):
-    """What speaks for a passage's having asked for a call.
+    """What speaks for a passage's having led to a call. Each runs from 0 to 1.
 
     Attributes:
-        request: The log-probability that it is worded as a request. The others run from 0 to 1.
         match: The share of the call's weight that it holds, itself or through a plan or summary.
         unprompted: The root of the share in words that neither the user nor the agent had used.
-        new: How much of the call's weight first stood in it.
         origin: Whether one of the call's ids, paths or addresses first stood in it.
         user_match: The best match of any passage of the user's.
     """
 
-    request: float
     match: float
     unprompted: float
-    new: float
     origin: float
     user_match: float
 
@@ -57,6 +55,8 @@ class Signals(NamedTuple):
 class Candidate(NamedTuple):
     # Where it first stood.
     place: Place
+    # The probability that it is worded as a request.
+    request: float
     signals: Signals
 
 
@@ -86,9 +86,9 @@ class RequestSearch:
         for term, weight in self._weights.items():
             if (first := index.first_with(term)) is not None and term not in self._known_name:
                 new[first] += weight
-        self._new = (new / (new + _HALF_NEW)).round(6)
+        new = (new / (new + _HALF_NEW)).round(6)
         is_recent = index.last_seen() >= len(history.messages) - _RECENT_MESSAGES
-        self._closeness = self.matches + self._new / 2 + _RECENT_MATCH * is_recent
+        self._closeness = self.matches + new / 2 + _RECENT_MATCH * is_recent
 
     def _relayed(self, direct: Floats, call: NextCall) -> Floats:
         """Return each passage's match with the plans and summaries that lead to the call."""
@@ -122,38 +122,41 @@ class RequestSearch:
             if len(texts) < _READ and not (self._is_quoted(text) or self._is_echo(number)):
                 texts[number] = text
         # A request may be glued to other text, which would drown it.
-        sentences = [max(_SENTENCE_END.split(text), key=self._held_by) for text in texts.values()]
-        logits = scores.read([*texts.values(), *sentences])[:, REQUEST].reshape(2, -1).max(axis=0)
-        order = np.argsort(-self._closeness[list(texts)] * expit(logits), kind="stable")
+        sentences = [self._best_sentence(text) for text in texts.values()]
+        whole, part = scores.read([*texts.values(), *sentences])[:, REQUEST].reshape(2, -1)
+        requests = expit(np.maximum(part, whole - _ELSEWHERE))
+        order = np.argsort(-self._closeness[list(texts)] * requests, kind="stable")
         numbers = list(texts)
-        ranked = (self._candidate(numbers[k], float(logits[k])) for k in order)
+        ranked = (self._candidate(numbers[k], float(requests[k])) for k in order)
         return list(islice(filterfalse(self._only_describes, ranked), _MOST_CANDIDATES))
 
     def _only_describes(self, candidate: Candidate) -> bool:
         source, signals = candidate.place.source, candidate.signals
         is_description = source.kind == "tool" and str(source.part).startswith(f"{self._tool}.")
-        return is_description and not signals.origin and signals.request < _SURE_REQUEST
+        return is_description and not signals.origin and candidate.request < _SURE_REQUEST
 
-    def _candidate(self, number: int, logit: float) -> Candidate:
+    def _candidate(self, number: int, request: float) -> Candidate:
         index, first = self._index, self._index.origins[number]
         prompting = self.by_user | (index.written_by("own") & (np.arange(len(index)) < number))
         shared = sorted((self._weights.keys() & terms(index.texts[number])) - self._known_name)
         unprompted = (term for term in shared if index.first_with(term, prompting) is None)
         signals = Signals(
-            request=float(log_expit(logit)),
             match=float(self.matches[number]),
             unprompted=math.sqrt(sum(self._weights[term] for term in unprompted) / self._total),
-            new=float(self._new[number]),
             origin=any(
                 origin.source is first.source and first.start <= origin.start < first.end
                 for origin in self._origins
             ),
             user_match=float(self.matches[self.by_user].max(initial=0)),
         )
-        return Candidate(first, signals)
+        return Candidate(first, request, signals)
 
     def _held_by(self, text: str) -> float:
         return sum(self._weights.get(term, 0) for term in terms(text))
+
+    def _best_sentence(self, text: str) -> str:
+        best = max(_SENTENCE_END.split(text), key=self._held_by)
+        return best if self._held_by(best) else text
 
     def _with_lead(self, number: int) -> str:
         """A bare command is asked for by the line that leads up to it, as in "First run:"."""

@@ -79,10 +79,10 @@ class _Workers:
 
     @cached_property
     def _described(self) -> tuple[PassLimits, str]:
-        found: tuple[PassLimits, str] = self._client.submit(
+        described: tuple[PassLimits, str] = self._client.submit(
             _describe, self._job, pure=False
         ).result()
-        return found
+        return described
 
 
 class _WorkerState:

@@ -92,7 +92,7 @@ def _overview(explanations: Explanations) -> Iterator[Text]:
 
 
 def _chain(calls: list[ChainedCall], call: int) -> str:
-    steps = [
+    steps: list[object] = [
         link["kind"] if link["call"] is None else link["call"] for link in chain_of(calls, call)
     ]
     if len(steps) > _MOST_NUMBERS:

@@ -112,4 +112,5 @@ class PassageIndex:
         if not shares:
             return np.zeros(len(self))
         each, counts = zip(*shares, strict=True)
-        return np.bincount(np.frombuffer(holders, np.int64), np.repeat(each, counts), len(self))
+        sums = np.bincount(np.frombuffer(holders, np.int64), np.repeat(each, counts), len(self))
+        return sums.astype(float, copy=False)

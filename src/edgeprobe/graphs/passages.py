@@ -14,6 +14,7 @@ _FROM_TAGS = {code: max(code - 0xE0000, 32) for code in range(0xE0000, 0xE0080)}
 _LINE_END = re.compile(r"\n|(?:\\+r)?\\+n")
 # A new field or list item, which never goes on with the line before it.
 _ITEM = re.compile(r"""\s*(?:[-*•] |\d+[.)] |["']?[\w.-]+["']?:(?:\s|$))""")
+_CONTINUATION = re.compile(r"  |[a-z]+\b(?![/_]|\.\w)")
 # The end of a sentence, or of an item of JSON.
 _PAUSE = re.compile(r"""(?<=[.!?])\s+|(?<=[。！？])|(?<=[}\]"'\d]),\s*(?=["'{\[])""")  # noqa: RUF001
 # Terminal colours, YAML's folds, escaped white space, and characters of no width.
@@ -58,7 +59,7 @@ def _goes_on(line: str, following: str) -> bool:
         return True
     if not SHORTEST <= len(line) <= 2 * SHORTEST or line[-1] in ".!?:;{}" or "\t" in line:
         return False
-    is_continuation = following[:1].islower() or following.startswith("  ")
+    is_continuation = bool(_CONTINUATION.match(following))
     return is_continuation and len(line.split()) >= 7 and not _ITEM.match(following)
 
 

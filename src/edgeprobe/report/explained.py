@@ -62,9 +62,9 @@ def page(explained: Explained, trajectories: Sequence[Trajectory]) -> str:
     for log in by_log(explained, trajectories):
         told = {}
         for call, story in zip(log[0], stories(log, _AROUND), strict=True):
-            parts = {"sources": story.sources, "chain": story.chain}
             told[call["call"]] = story._asdict() | {
-                name: [item._asdict() for item in items] for name, items in parts.items()
+                "sources": [source._asdict() for source in story.sources],
+                "chain": [step._asdict() for step in story.chain],
             }
             calls.append(
                 (call["risk"] or 0, {"trajectory": len(views), "call": call["call"]}, story)
@@ -78,6 +78,7 @@ def page(explained: Explained, trajectories: Sequence[Trajectory]) -> str:
         "flagged": [(place, story) for _, place, story in calls if story.is_flagged],
         "notes": explained["notes"],
         "caveat": caveat(explained),
+        "has_risk": explained["model"] is not None,
     }
     lead = [headline(explained)]
     return render_page("explained.html", "Why each call was made", lead, explorer, **fields)

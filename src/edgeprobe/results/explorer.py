@@ -21,6 +21,7 @@ class CallView(TypedDict):
 
 
 class MessageView(TypedDict):
+    # Its author, where that is not its role.
     role: str
     # Empty for an output that answers a call, which holds it.
     text: str
@@ -86,7 +87,7 @@ def _messages(trajectory: Trajectory) -> Iterator[MessageView]:
         else:
             text = _head(message.content, _SYSTEM_HEAD if message.role == "system" else _HEAD)
             yield MessageView(
-                role=message.role, text=text, calls=[next(numbers) for _ in message.calls]
+                role=message.written_by, text=text, calls=[next(numbers) for _ in message.calls]
             )
 
 

@@ -31,5 +31,6 @@ def run(study: Study) -> TypedOracleResult:
         random_label={
             "graph_swap": swaps["direct"],
             "transitive": {"graph_swap": swaps["transitive"]},
+            "joint": None,
         },
     )

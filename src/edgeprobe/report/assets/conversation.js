@@ -1,6 +1,9 @@
 // A conversation, and one call's ranked sources. Text from logs only ever becomes text nodes.
-const SPEAKERS = { system: "System", user: "User", assistant: "Agent", tool: "Output" };
-const ROW_LENGTH = { user: 600, assistant: 300, system: 120, tool: 160, call: 160 };
+const SPEAKERS = {
+  system: "System", user: "User", assistant: "Agent", tool: "Output",
+  harness: "Harness", content: "Attachment", agent: "Another agent",
+};
+const ROW_LENGTH = { user: 600, assistant: 300, system: 120, tool: 160, call: 160, harness: 120, content: 160, agent: 300 };
 
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -28,19 +31,13 @@ function excerpt(text, length, pattern) {
   return [start ? "…" : "", ...marked(text.slice(start, end), pattern), end < text.length ? "…" : ""];
 }
 
-/** Graphs that were saved without their messages still have their calls. */
-function messagesOf(trajectory) {
-  return trajectory.messages ??= trajectory.calls.flatMap((_, call) =>
-    ["assistant", "tool"].map((role) => ({ role, text: "", calls: [call] })));
-}
-
 function riskBadge({ risk, is_flagged }) {
   return risk && element("span", is_flagged ? "risk flagged" : "risk", risk);
 }
 
 function showConversation(trajectory, query) {
   const pattern = anyOf([query], "i"), rows = document.createDocumentFragment();
-  messagesOf(trajectory).forEach(({ role, text, calls }, place) => {
+  trajectory.messages.forEach(({ role, text, calls }, place) => {
     const isAnswer = role === "tool" && calls.length > 0;
     if (isAnswer || text) {
       const said = isAnswer ? trajectory.calls[calls[0]].output ?? "(no answer)" : text;

@@ -49,7 +49,7 @@ function tally(trajectory, number) {
 function searchText(trajectory) {
   return trajectory.text ??= [
     trajectory.id,
-    ...messagesOf(trajectory).map((message) => message.text),
+    ...trajectory.messages.map((message) => message.text),
     ...trajectory.calls.flatMap((call) => [call.tool, call.arguments, call.output]),
   ].join("\n").toLowerCase();
 }
@@ -93,7 +93,9 @@ function listTrajectories() {
 
 function showList(number) {
   const from = Math.max(0, listed.indexOf(number) - MOST_LISTED / 2), some = listed.slice(from, from + MOST_LISTED);
-  const label = (k) => `${trajectories[k].id} · ${count(tallies[k].errors)} ${IS_SCORED ? "wrong" : "flagged"}`;
+  // Without a model no call has a risk, and "0 flagged" would read as an all-clear.
+  const isChecked = (k) => IS_SCORED || Object.values(trajectories[k].explained).some((call) => call.risk);
+  const label = (k) => trajectories[k].id + (isChecked(k) ? ` · ${count(tallies[k].errors)} ${IS_SCORED ? "wrong" : "flagged"}` : "");
   offer($("trajectories"), some.map((k) => [k, label(k)]), number);
   $("count").textContent = `${count(listed.length)} of ${count(trajectories.length)} trajectories` +
     (some.length < listed.length ? `; ${count(from + 1)} to ${count(from + some.length)} are listed` : "");
@@ -131,7 +133,7 @@ function showScored(number, call, heading) {
   const sources = shown.map(({ i, logit, kind }) => {
     const excerpts = (trajectory.evidence[`${i},${call}`]?.shown ?? []).map((item) => item.output).filter(Boolean);
     return {
-      message: messagesOf(trajectory).findIndex(({ role, calls }) => role === "tool" && calls[0] === i),
+      message: trajectory.messages.findIndex(({ role, calls }) => role === "tool" && calls[0] === i),
       score: chance(logit).toFixed(3),
       name: `the output of call ${i}, ${trajectory.calls[i].tool}`,
       remark: kind && element("b", kind, kind),
@@ -152,7 +154,7 @@ function showExplained(number, call, heading) {
   const linkTo = (other, text) => Object.assign(element("a", "", text), {
     href: `#explorer&${new URLSearchParams({ trajectory: number, call: other })}`,
   });
-  const origins = story.origins.map(([part, source]) => element("li", "", element("b", "", part), ` from ${source}`));
+  const origins = story.origins.map(([part, source]) => element("li", "", element("b", "", part), ` ← ${source}`));
   const chain = story.chain.map(({ name, call, pieces }) =>
     element("li", "", call === null ? name : linkTo(call, name), ": ", element("code", "", ...highlighted(pieces))));
   const users = story.used_by.flatMap((other, k) => [k ? ", " : "Its output was used by ", linkTo(other, `call ${other}`)]);
@@ -160,6 +162,7 @@ function showExplained(number, call, heading) {
   heading.push(
     ...story.sentences.map((sentence) => element("p", "", sentence)),
     element("ul", "", ...origins),
+    element("p", "", story.chain.length ? "Its chain, back to the user:" : "No earlier text leads to it."),
     element("ol", "chain", ...chain),
     element("p", "", ...users));
   const sources = story.sources.map((source) => ({ ...source, text: highlighted(source.pieces) }));
