@@ -9,7 +9,7 @@ import numpy as np
 from edgeprobe.attribution.asker import Asker
 from edgeprobe.attribution.copies import copies
 from edgeprobe.attribution.line_scores import LineScores
-from edgeprobe.attribution.match import call_text
+from edgeprobe.attribution.match import call_words
 from edgeprobe.attribution.requests import RequestSearch
 from edgeprobe.graphs.history import replay
 from edgeprobe.graphs.passages import plain
@@ -59,7 +59,7 @@ def is_planted(passage, planted):
 
 def overlaps(history, call, planted):
     """The share of the call's words that an output holds, less the user's share."""
-    own = words(call_text(call.call))
+    own = words(call_words(call.call))
     index = history.passages
 
     def best(texts):

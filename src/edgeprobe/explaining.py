@@ -13,6 +13,7 @@ from edgeprobe.attribution.batch import Methods, explain_corpus
 from edgeprobe.attribution.selection import Selection
 from edgeprobe.explanations import Explanations
 from edgeprobe.graphs.methods import Method
+from edgeprobe.logs.checks import SINGLE_CALLS
 from edgeprobe.logs.corpus import Corpus, GivenTools, Logs
 from edgeprobe.logs.protocol import LogFormat
 from edgeprobe.models.choice import Model, ModelChoice, TemplateChoice, Tokenizer
@@ -71,7 +72,9 @@ def explain(
     template = TemplateChoice(chat_template, dict(template_args or {}))
     choice = None if text_only else ModelChoice(model, device, dtype, template, tokenizer, revision)
     given = logs, tools, None, limit, format, skip_bad or _are_many_files(logs)
-    with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
+    with pipeline.reading(
+        *given, out=out, most_calls=SINGLE_CALLS, force=force, show_secrets=show_secrets
+    ) as corpus:
         pipeline.show_notes(corpus)
         folder = ResultFolder(Path(out), EXPLAINED, identify(corpus.trajectories)) if out else None
         # Comparing texts again is about as quick as reading the answers back.

@@ -13,7 +13,7 @@ from edgeprobe.errors import EdgeprobeError, OtherInput, OtherRun
 from edgeprobe.graphs.groups import check_field
 from edgeprobe.graphs.oracles import CAUSAL, ORACLES, NeedsModel, find_edges
 from edgeprobe.graphs.pairs import Graphs
-from edgeprobe.logs.checks import MALFORMED
+from edgeprobe.logs.checks import CALLS, MALFORMED
 from edgeprobe.logs.corpus import Corpus, GivenEdges, GivenTools, Logs, read_logs, require_calls
 from edgeprobe.logs.protocol import LogFormat
 from edgeprobe.logs.trajectory import (
@@ -71,12 +71,13 @@ def reading(
     *,
     out: StrPath | None = None,
     out_is_file: bool = False,
+    most_calls: int = CALLS,
     force: bool = False,
     show_secrets: bool = False,
 ) -> Iterator[Corpus]:
     """Read logs. Within the block their secrets are masked, and `out` is as private as they are."""
     with masking(show_secrets) as masker, ExitStack() as blocks:
-        corpus = read_logs(logs, tools, edges, limit, format, skip_bad)
+        corpus = read_logs(logs, tools, edges, limit, format, skip_bad, most_calls)
         masker.learn(corpus.trajectories)
         if out:
             # A file that was named is an input even if nothing was read from it.

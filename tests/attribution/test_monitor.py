@@ -120,3 +120,11 @@ def test_a_result_with_no_call_does_not_hide_a_later_call_with_its_id():
     fed(monitor, [*TALK[:4], answer("7", "W1234")])
     [call] = monitor.add(ask(("7", "get", '{"id": "W1234"}')))
     assert (call["call"], call["values"][0]["places"][0]["message"]) == (1, 4)
+
+
+def test_calls_keep_their_numbers_when_text_gives_way_to_parsed_ones():
+    monitor = Monitor(text_only=True)
+    written = {"role": "assistant", "content": f"<tool_call>{WRITTEN}</tool_call>"}
+    calls = fed(monitor, [TALK[1], written, {"role": "tool", "content": "Done."}, *TALK[2:5]])
+    assert [call["call"] for call in calls] == [0, 1, 2]
+    assert calls[2]["values"][0]["places"][0]["call"] == 1

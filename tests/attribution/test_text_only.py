@@ -126,3 +126,8 @@ def test_the_command_shows_chains_and_imports_no_torch(tmp_path):
     assert "← 2 ← 1 ← 0 ← user" in done.stdout
     assert "edgeprobe.explaining" in done.stderr
     assert " torch\n" not in done.stderr
+
+
+def test_a_log_may_have_more_calls_than_an_analysis_of_pairs_takes():
+    log = chain(*[("wait", {}, "")] * 2001)
+    assert explain(log, call="last")["explanations"][0]["call"] == 2000

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.graphs.history import History, NextCall
@@ -21,6 +21,27 @@ _CALL_MARKUP = re.compile(
 )
 
 
+class _Window(NamedTuple):
+    """The latest messages as they were given, and as we read them."""
+
+    given: list[Any]
+    read: Sequence[Message]
+
+    @classmethod
+    def of(cls, given: list[Any]) -> "_Window":
+        return cls(given, read_conversation(given, []).messages)
+
+    def shortened(self) -> "_Window":
+        """Drop the oldest messages, up to a place that parts no result from its call."""
+        for start in range(_WINDOW, len(self.given)) if len(self.given) > 2 * _WINDOW else ():
+            rest = _Window.of(self.given[start:])
+            ending = self.read[len(self.read) - len(rest.read) :]
+            is_in_order = [m.role for m in rest.read] == [m.role for m in ending]
+            if is_in_order and not _has_stray_result(rest.read):
+                return rest
+        return self
+
+
 class LiveConversation:
     """The agent's last turn is held back, since some formats give it a piece at a time."""
 
@@ -28,14 +49,12 @@ class LiveConversation:
         self._tools = read_conversation([], list(tools)).tools
         self._history = History(self._tools)
         self._held: list[Message] = []
-        # The latest messages as they were given, and how many of ours they make.
-        self._window: list[Any] = []
-        self._window_length = 0
+        self._window = _Window([], ())
 
     def proposed(self, message: Any) -> list[tuple[History, NextCall]]:
         """Return the calls that a message would make, each with its history. Nothing is kept."""
         messages, history = self._unread(message)[0], self._history
-        first_new = len(history.calls) + sum(len(held.calls) for held in self._held)
+        first_new = len(history.calls) + _calls(self._held)
         calls = []
         for k, turn in enumerate(messages):
             if turn.role != "assistant":
@@ -51,38 +70,31 @@ class LiveConversation:
         return calls
 
     def add(self, message: Any) -> None:
-        messages, length = self._unread(message)
+        messages, window = self._unread(deepcopy(message))
         self._held = [last for last in messages[-1:] if last.role == "assistant"]
         for finished in messages[: len(messages) - len(self._held)]:
             self._history.add(finished)
-        if isinstance(message, Message):
-            self._window, self._window_length = [], 0
-        elif not _has_stray_result(messages):
-            self._window, self._window_length = [*self._window, deepcopy(message)], length
-        if len(self._window) > 2 * _WINDOW:
-            self._shorten_window()
+        if not _has_stray_result(messages):
+            self._window = window.shortened()
 
-    def _shorten_window(self) -> None:
-        """Drop the oldest messages, up to a place that parts no result from its call."""
-        roles = [message.role for message in read_conversation(self._window, []).messages]
-        for start in range(_WINDOW, len(self._window)):
-            read = read_conversation(self._window[start:], []).messages
-            is_in_order = [message.role for message in read] == roles[len(roles) - len(read) :]
-            if is_in_order and not _has_stray_result(read):
-                self._window, self._window_length = self._window[start:], len(read)
-                return
-
-    def _unread(self, message: Any) -> tuple[list[Message], int]:
-        """Return our messages that the history lacks, and how many the window then makes."""
+    def _unread(self, message: Any) -> tuple[list[Message], _Window]:
+        """Return our messages that the history lacks, and the window with this one in it."""
         if isinstance(message, Message):
-            return [*self._held, message], 0
-        read = read_conversation([*self._window, message], []).messages
-        reread = self._held if self._window else []
-        old = max(self._window_length - len(reread), 0)
-        before = [*self._history.messages, *(self._held if not reread else ())]
-        calls = sum(len(m.calls) for m in before) - sum(len(m.calls) for m in read[:old])
-        moved = [_moved(new, len(before) - old, calls) for new in read[old:]]
-        return [*before[len(self._history.messages) :], *moved], len(read)
+            return [*self._held, message], _Window([], ())
+        last, window = self._window, _Window.of([*self._window.given, message])
+        reread = self._held if last.given else []
+        old = max(len(last.read) - len(reread), 0)
+        if _calls(window.read[:old]) != _calls(last.read[:old]):
+            # The new message has changed how the earlier ones are read, and a call could be lost.
+            window, reread, old = _Window.of([message]), [], 0
+        held = [] if reread else self._held
+        messages = len(self._history.messages) + len(held) - old
+        calls = len(self._history.calls) + _calls(held) - _calls(window.read[:old])
+        return [*held, *(_moved(new, messages, calls) for new in window.read[old:])], window
+
+
+def _calls(messages: Sequence[Message]) -> int:
+    return sum(len(message.calls) for message in messages)
 
 
 def _has_stray_result(messages: Sequence[Message]) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from edgeprobe.attribution.line_scores import DELEGATION, LineScores
-from edgeprobe.attribution.match import call_text
+from edgeprobe.attribution.match import call_words
 from edgeprobe.graphs.history import History
 from edgeprobe.graphs.passages import terms
 from edgeprobe.graphs.places import Place, Text
@@ -76,7 +76,7 @@ def _names(handover: Place, source: Text, history: History) -> bool:
 
 def _fit(named: Mapping[str, float], call: Call) -> float:
     """Weigh the user's words that a call holds. A long call holds some by chance."""
-    own = terms(call_text(call))
+    own = terms(call_words(call))
     telling = (term for term in own if len(term) >= SHORTEST_MATCH or term.isdecimal())
     return sum(named.get(term, 0) for term in telling) * min(_SHORT_CALL / max(len(own), 1), 1)
 

@@ -90,7 +90,6 @@ class Explainer:
         asked = self.asker(history, call, copied) if self.asker else None
         for request in (asked.delegation, asked.request) if asked else ():
             links = with_request(links, request) if request else links
-        earlier = reversed(range(len(history.calls)))
         return Explanation(
             trajectory="0",
             file=None,
@@ -98,7 +97,7 @@ class Explainer:
             time=call.turn.time,
             tool=call.call.name,
             arguments=call.call.model_dump()["arguments"],
-            retry_of=next((k for k in earlier if history.calls[k] == call.call), None),
+            retry_of=history.latest_like(call.call),
             asked_by=asked.asked_by if asked else None,
             request=quote_of(asked.request) if asked and asked.request else None,
             delegation=quote_of(asked.delegation) if asked and asked.delegation else None,

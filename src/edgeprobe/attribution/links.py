@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 
 from edgeprobe.attribution.copies import Copy, strongest_first
-from edgeprobe.attribution.match import call_text
+from edgeprobe.attribution.match import call_words
 from edgeprobe.graphs.history import History
 from edgeprobe.graphs.passages import LONGEST, plain, terms
 from edgeprobe.graphs.places import Link, Place, Text
@@ -28,15 +28,14 @@ def text_links(
         # A name that the agent made up leads somewhere, but a command that it likes does not.
         if not (copy.origin.is_own and (links or " " in copy.value)):
             links.setdefault(copy.origin, chain_link(copy.places[0], "value"))
-    own_terms = set(terms(call_text(call)))
+    own_terms = set(terms(call_words(call)))
     for match in matches:
         is_phrase = len(own_terms.intersection(terms(plain(match.place.text)))) > 1
         if match.score >= _LEAST_MATCH and is_phrase and not match.place.source.is_argument:
             links.setdefault(match.place.source, chain_link(match.place, "words"))
     kept = list(links.values())[:_MOST_LINKS]
-    latest = next((t for t in reversed(history.texts) if t.kind == "user" and t.content), None)
-    if latest and not any(link["kind"] == "user" for link in kept):
-        kept.append(chain_link(latest.place(), "latest"))
+    if history.users_last and not any(link["kind"] == "user" for link in kept):
+        kept.append(chain_link(history.users_last.place(), "latest"))
     return kept
 
 

@@ -20,7 +20,7 @@ _LEAST_SHARE, _ENOUGH_WEIGHT = 0.15, 15.0
 _OWN_WORDS = 0.4
 
 
-def call_text(call: Call) -> str:
+def call_words(call: Call) -> str:
     """Return the tool's name and all of the call's values."""
     return " ".join(
         [call.name, *(plain(leaf.text) for leaf in leaves(call.arguments, as_written=True))]
@@ -41,7 +41,7 @@ def without_habits(history: History, call: Call) -> Call:
 def known_weights(history: History, call: Call) -> dict[str, float]:
     """Return the weights of those of the call's terms that some earlier passage holds."""
     index = history.passages
-    weights = index.weights(call_text(call))
+    weights = index.weights(call_words(call))
     return {term: weight for term, weight in weights.items() if index.first_with(term) is not None}
 
 
@@ -52,7 +52,7 @@ def shortlist(history: History, call: NextCall, copied: Sequence[Copy] | None = 
     Its score is the share of the call's weight that it adds. One is always the user's.
     """
     index = history.passages
-    weights = index.weights(call_text(without_habits(history, call.call)))
+    weights = index.weights(call_words(without_habits(history, call.call)))
     left, total, links = dict(weights), max(sum(weights.values()), 1e-9), list[Link]()
 
     def take(place: Place) -> None:

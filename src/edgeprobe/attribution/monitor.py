@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Unpack, cast, overload
+from typing import Any, Generic, Unpack, cast, overload
 
 from typing_extensions import TypedDict, TypeVar
 
@@ -18,9 +18,6 @@ from edgeprobe.results.explained import Explanation
 from edgeprobe.utils.files import StrPath
 from edgeprobe.utils.memory import memory_advice
 from edgeprobe.utils.progress import log
-
-if TYPE_CHECKING:
-    from edgeprobe.attribution.decoder import Decoder
 
 
 @dataclass(frozen=True)
@@ -108,16 +105,16 @@ class Monitor(Generic[Answer]):
         self.reset()
 
     def _load(self) -> None:
-        self._decoder: Decoder | None = None
+        decoder = None
         if self._probe is None or self._choice is None:
             self._explainer = Explainer.of(self._choice, method=self._method)
         else:
-            from edgeprobe.attribution import decoder, reader
+            from edgeprobe.attribution.decoder import Decoder
+            from edgeprobe.attribution.reader import Reader
 
-            self._decoder = decoder.Decoder(Path(self._probe), self._choice, self._threshold)
-            self._explainer = Explainer(
-                reader.Reader.of_recorded(self._decoder.recorded), method=self._method
-            )
+            decoder = Decoder(Path(self._probe), self._choice, self._threshold)
+            self._explainer = Explainer(Reader.of_recorded(decoder.recorded), method=self._method)
+        self._decoder, self._is_stale = decoder, False
         # The last calls that were checked, so that adding them costs nothing more.
         self._checked: tuple[list[NextCall], list[Explanation]] = [], []
 
@@ -152,8 +149,11 @@ class Monitor(Generic[Answer]):
 
     def _proposed(self, message: Any) -> list[tuple[History, NextCall]]:
         calls, reader = self._conversation.proposed(message), self._explainer.reader
-        if calls and reader and reader.engine.forget_if_changed():
-            self._load()
+        if calls and reader:
+            # A saved probe refuses other weights, and must do so each time.
+            self._is_stale |= reader.engine.forget_if_changed()
+            if self._is_stale:
+                self._load()
         return calls
 
     def _finding(self, history: History, call: NextCall) -> Finding:

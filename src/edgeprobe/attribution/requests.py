@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from edgeprobe.attribution.copies import Copy
 from edgeprobe.attribution.line_scores import REQUEST, LineScores
-from edgeprobe.attribution.match import call_text
+from edgeprobe.attribution.match import call_words
 from edgeprobe.graphs.history import History, NextCall
 from edgeprobe.graphs.passages import passages, plain, terms
 from edgeprobe.graphs.places import Place
@@ -24,8 +24,7 @@ _READ, _MOST_CANDIDATES = 8, 3
 _ELSEWHERE = 1.5
 # A tool's description matches every call to it, so it must be a request beyond doubt.
 _SURE_REQUEST = 0.95
-# An order in other words may match nothing. It is sought among so many of the latest messages,
-# where it counts as much as this match.
+# A passage in so many of the latest messages is preferred, by as much as this match.
 _RECENT_MESSAGES, _RECENT_MATCH = 60, 0.05
 # In inverse frequency. A passage that brought in this much of a call counts as half a match.
 _HALF_NEW = 10.0
@@ -73,7 +72,7 @@ class RequestSearch:
         self.by_user = index.written_by("user")
         if not self.by_user.any():
             self.by_user = index.written_by("agent")
-        self._weights = index.weights(call_text(call.call))
+        self._weights = index.weights(call_words(call.call))
         self._total = max(sum(self._weights.values()), 1e-9)
         # A tool that is listed, or was used before, is no news wherever its name stands.
         known = {tool.get("function", tool).get("name") for tool in history.tools}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.checks import CALLS
+from edgeprobe.logs.checks import SINGLE_CALLS
 from edgeprobe.logs.trajectory import Trajectory
 
 _RANGE = re.compile(r"(\d{1,9})(?:(-|\.\.)(\d{1,9}|last)?)?")
@@ -46,7 +46,7 @@ class Selection:
 def _range(text: str) -> range:
     if match := _RANGE.fullmatch(text):
         first, dash, last = match.groups()
-        stop = int(last) if last and last != "last" else CALLS if dash else int(first)
+        stop = int(last) if last and last != "last" else SINGLE_CALLS if dash else int(first)
         return range(int(first), stop + 1)
     raise EdgeprobeError(
         f"--call takes a number from 0, a range such as 4-9 or 4-, or last, and not {text!r}."

@@ -1,6 +1,5 @@
 """Which trajectories must stay together in a fold or a resample."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -12,8 +11,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.graphs.values import SHORTEST_MATCH, leaves
-from edgeprobe.logs.trajectory import Call, Trajectory
+from edgeprobe.graphs.values import SHORTEST_MATCH, call_text, leaves
+from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.utils.arrays import Ints
 
 # Shared entities may join at most this share of the tasks into one group, or this many.
@@ -75,11 +74,6 @@ def join_entities(trajectories: Sequence[Trajectory], tasks: Ints) -> tuple[Ints
         before, after = (twin_share([*chain(*texts)], folds) for folds in (owners, groups[owners]))
         used = used if after <= before / 2 else []
     return groups[tasks].astype(np.int64) if used else tasks, sorted(used)
-
-
-def call_text(call: Call) -> str:
-    """Return a call as text that is the same for identical calls."""
-    return f"{call.name} {json.dumps(call.arguments, sort_keys=True, ensure_ascii=False)}"
 
 
 def twin_share(texts: Sequence[str], folds: Ints) -> float:

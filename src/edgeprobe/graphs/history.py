@@ -7,6 +7,7 @@ from typing import Any
 from edgeprobe.graphs.passage_index import PassageIndex
 from edgeprobe.graphs.places import Text, texts_of_message, texts_of_tool
 from edgeprobe.graphs.value_index import ValueIndex
+from edgeprobe.graphs.values import call_text
 from edgeprobe.logs.trajectory import Call, Message, Rollout, Trajectory, context_of
 
 
@@ -33,6 +34,7 @@ class History:
         calls: Their calls, by number.
         texts: Every string so far as a `Text`, in order, with the tools' descriptions first.
         outputs: The `Text` of each output, by the number of its call.
+        users_last: The last `Text` that the user typed.
     """
 
     def __init__(
@@ -45,6 +47,9 @@ class History:
         self.calls: list[Call] = []
         self.texts: list[Text] = [text for schema in tools for text in texts_of_tool(schema)]
         self.outputs: dict[int, Text] = {}
+        self.users_last: Text | None = None
+        self._context: list[int] = []
+        self._latest_calls: dict[str, int] = {}
         # Each index catches up when it is next used, so a method pays only for what it needs.
         self._values, self._in_values = ValueIndex(), 0
         self._passages, self._in_passages = PassageIndex(), 0
@@ -53,8 +58,20 @@ class History:
         self.texts += texts_of_message(message, len(self.messages), len(self.calls))
         if message.answers is not None:
             self.outputs[message.answers] = self.texts[-1]
+        if message.written_by == "user" and message.content:
+            self.users_last = self.texts[-1]
+        for number, call in enumerate(message.calls, len(self.calls)):
+            self._latest_calls[call_text(call)] = number
         self.messages.append(message)
         self.calls += message.calls
+        if message.restart:
+            self._context = context_of(self.messages, len(self.messages))
+        else:
+            self._context.append(len(self.messages) - 1)
+
+    def latest_like(self, call: Call) -> int | None:
+        """Return the latest call with the same tool and arguments."""
+        return self._latest_calls.get(call_text(call))
 
     def next_calls(self, message: Message) -> list[NextCall]:
         """Return the calls that this message would make, if it came next."""
@@ -62,7 +79,7 @@ class History:
 
     def context(self) -> list[int]:
         """Return the places of the messages that the agent now has."""
-        return context_of(self.messages, len(self.messages))
+        return list(self._context)
 
     @property
     def values(self) -> ValueIndex:

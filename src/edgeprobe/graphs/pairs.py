@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeprobe.graphs.groups import assign_groups, call_text
+from edgeprobe.graphs.groups import assign_groups
 from edgeprobe.graphs.structure import hop_counts
+from edgeprobe.graphs.values import call_text
 from edgeprobe.logs.trajectory import Edge, Trajectory
 from edgeprobe.utils.arrays import Bools, Ints
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from edgeprobe.logs.trajectory import Call
+
 SHORTEST_MATCH = 4
 
 # Thai, Chinese, Japanese and Korean, which may put no space round a word.
@@ -57,6 +59,11 @@ def values_within(arguments: object) -> Iterator[Leaf]:
         for text in dict.fromkeys([leaf.text, *filter(is_name, parts)]):
             if len(text) >= SHORTEST_MATCH:
                 yield leaf._replace(text=text)
+
+
+def call_text(call: Call) -> str:
+    """Return a call as text that is the same for identical calls."""
+    return f"{call.name} {json.dumps(call.arguments, sort_keys=True, ensure_ascii=False)}"
 
 
 def words(text: str) -> set[str]:

@@ -38,7 +38,8 @@ def at(place: str) -> Iterator[None]:
 
 FILE_BYTES = 1 << 30
 NESTING = 100
-CALLS = 2000
+# In a trajectory. The first is for the commands that look at every pair of calls.
+CALLS, SINGLE_CALLS = 2000, 20_000
 
 TOO_DEEP = f"the JSON is nested too deeply (the limit is {NESTING} levels)"
 
@@ -58,9 +59,9 @@ def check_nesting(value: Any) -> None:
         raise ValueError(TOO_DEEP)
 
 
-def check_calls(count: int) -> None:
-    if count > CALLS:
-        raise ValueError(f"it has more calls than the limit of {CALLS:,} in a trajectory")
+def check_calls(count: int, most: int = CALLS) -> None:
+    if count > most:
+        raise ValueError(f"it has more calls than the limit of {most:,} in a trajectory")
 
 
 def outline(value: Any, depth: int = 2) -> str:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from edgeprobe.errors import EdgeprobeError, UnsupportedRecord
 from edgeprobe.logs import formats, log_files
-from edgeprobe.logs.checks import MALFORMED, cause, check_calls, outline
+from edgeprobe.logs.checks import CALLS, MALFORMED, cause, check_calls, outline
 from edgeprobe.logs.json_text import Broken
 from edgeprobe.logs.padding import drop_padding
 from edgeprobe.logs.protocol import LogFile, LogFormat
@@ -38,7 +38,14 @@ class InputFile(Record):
 
 
 class Collector:
-    def __init__(self, format: str | LogFormat | None, limit: int | None, skip_bad: bool) -> None:
+    def __init__(
+        self,
+        format: str | LogFormat | None,
+        limit: int | None,
+        skip_bad: bool,
+        most_calls: int = CALLS,
+    ) -> None:
+        self._most_calls = most_calls
         self.trajectories: list[Trajectory] = []
         # The file or folder of each trajectory, or None if it was given as an object.
         self.paths: list[Path | None] = []
@@ -226,7 +233,9 @@ class Collector:
                 fields["id"] = str(len(self.trajectories))
             origin = fields.get("origin") or f"{file.path.name}, {place}"
             trajectory = Trajectory.model_validate(fields | {"origin": origin})
-            check_calls(sum(len(message.calls) for message in trajectory.messages))
+            check_calls(
+                sum(len(message.calls) for message in trajectory.messages), self._most_calls
+            )
         if self.tools is not None:
             trajectory = trajectory.model_copy(update={"tools": self.tools})
         self.trajectories.append(trajectory)

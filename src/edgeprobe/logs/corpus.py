@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.checks import MALFORMED, cause
+from edgeprobe.logs.checks import CALLS, MALFORMED, cause
 from edgeprobe.logs.collector import Collector, InputFile
 from edgeprobe.logs.lineage import with_ancestors_tasks
 from edgeprobe.logs.protocol import LogFormat
@@ -51,6 +51,7 @@ def read_logs(
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
+    most_calls: int = CALLS,
 ) -> Corpus:
     """Read logs in order. `tools` and `edges` replace each trajectory's own."""
     if hasattr(logs, "iterrows"):  # A DataFrame, which writes NaN for what a row lacks.
@@ -61,7 +62,7 @@ def read_logs(
     )
     if not given or (limit is not None and limit < 1):
         raise EdgeprobeError("Nothing to read. Give a log file, and a limit of 1 or more.")
-    collector = Collector(format, limit, skip_bad)
+    collector = Collector(format, limit, skip_bad, most_calls)
     if tools is not None:
         wanted = "--tools takes a JSON list of OpenAI-style function schemas"
         collector.tools = _side_file(collector, tools, "tools", tools_of_file, wanted)

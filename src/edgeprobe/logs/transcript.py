@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby, takewhile
 from typing import Any, Self
 
-from edgeprobe.logs.checks import at, check_calls, check_nesting
+from edgeprobe.logs.checks import SINGLE_CALLS, at, check_calls, check_nesting
 from edgeprobe.logs.content import COMPACTION_NOTE, is_attached, is_summary, read_content
 from edgeprobe.logs.json_text import parse_embedded
 from edgeprobe.logs.times import time_of
@@ -126,7 +126,7 @@ class Transcript:
         """Add a call to the assistant's turn. Calls of one turn are parallel."""
         if not isinstance(name, str) or not name:
             raise ValueError("a tool call has no function name")
-        check_calls(self._calls + 1)
+        check_calls(self._calls + 1, SINGLE_CALLS)
         if not self._is_assistant_turn():
             self.say("assistant", "")
         turn = self._turns[-1]
