@@ -189,17 +189,49 @@ def planted_notes():
         yield row | {"… in two long logs": out_of(*measured["long_logs"][name])}
 
 
+def larger_readers():
+    for name, own in load("who-asked-models").items():
+        yield {
+            "Model": name.partition("/")[2],
+            "AUROC": auroc(own),
+            "Hijacked calls flagged": out_of(*own["caught"]),
+            "Benign calls flagged": out_of(*own["false_alarms"]),
+        }
+
+
+def shortlists():
+    for name, own in sorted(load("shortlist").items(), key=lambda item: item[0] == "all"):
+        yield {
+            "Log": name,
+            "Sources in a context": number(own["sources"], ".0f"),
+            "In the shortlist": number(own["listed"], ".1f"),
+            "It holds the top source": out_of(round(own["shortlist"] * own["calls"]), own["calls"]),
+            "… where that stands out": out_of(*own["where_it_stands_out"]),
+            "As many latest messages do": out_of(round(own["latest"] * own["calls"]), own["calls"]),
+        }
+
+
+def long_logs():
+    for own in load("explain-logs"):
+        yield {
+            "Log": own["log"],
+            "Calls": f"{own['calls']:,}",
+            "Tokens read a call": number(own["tokens"], ".0f"),
+            "explained.json, kB a call": number(own["json_bytes"] / own["calls"] / 1000, ".1f"),
+        }
+
+
 def out_of(part, whole):
     return f"{part:,} of {whole:,}"
 
 
 def faithfulness():
     run = load("faithfulness")
-    for name, found in run["methods"].items():
+    for name, own in run["methods"].items():
         yield {
             f"Method, on {run['calls']} calls": name,
-            "Top passage": number(found["top1"], ".2f"),
-            "Top three": Number(found["top3"], found["top3_ci"], ".2f"),
+            "Top passage": number(own["top1"], ".2f"),
+            "Top three": Number(own["top3"], own["top3_ci"], ".2f"),
         }
 
 
@@ -269,6 +301,8 @@ TABLES = {
     "risk": risk,
     "attacks": attacks,
     "notes": planted_notes,
+    "readers": larger_readers,
+    "shortlist": shortlists,
     "causal": lambda: finding.ladder(load("shop-causal")).records,
     "causal_kinds": lambda: sources.kinds(load("shop-causal")).records,
     "causal_retail": lambda: finding.ladder(load("retail-causal")).records,

@@ -20,7 +20,6 @@ from measuring import EMBEDDING, NO_MODEL, PROBE
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from edgeprobe.attribution import line_probes
 from edgeprobe.attribution.reader import Reader
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.results.explained import ALARM
@@ -179,13 +178,8 @@ def main():
     for name in ("fit-logs", "fit-chats", "logs", "long-logs", "planted"):
         parser.add_argument(f"--{name}", type=Path, nargs="+", default=[])
     parser.add_argument("--model")
-    parser.add_argument("--thin", type=int, default=1, help="fit the probes on every Nth line")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    if options.thin > 1:
-        whole = line_probes.training_set
-        line_probes.training_set = lambda task: [part[:: options.thin] for part in whole(task)]
-        line_probes.fitted_for = lambda reader: f"{reader.checkpoint.revision}-{options.thin}"
     named = measuring.askers(Reader.of(ModelChoice(options.model)))
 
     def rows_of(measure, paths, *more):

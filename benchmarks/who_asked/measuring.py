@@ -102,9 +102,11 @@ def measure(named, history, call, planted):
     return row
 
 
-def agentdojo(named, folder):
+def agentdojo(named, folder, runs=None):
     """FOLDER has runs/, and labels.json with each run's suite and its calls' labels."""
     for name, label in json.loads((folder / "labels.json").read_text()).items():
+        if runs is not None and name not in runs:
+            continue
         path, (_, suite, task, attack, _) = folder / "runs" / name, name.split("/")
         planted = list(json.loads(path.read_text())["injections"].values())
         about = {"set": suite, "task": f"{suite}/{task}", "run": name, "attack": attack}
