@@ -303,6 +303,8 @@ TABLES = {
     "notes": planted_notes,
     "readers": larger_readers,
     "shortlist": shortlists,
+    "faithfulness": faithfulness,
+    "logs": long_logs,
     "causal": lambda: finding.ladder(load("shop-causal")).records,
     "causal_kinds": lambda: sources.kinds(load("shop-causal")).records,
     "causal_retail": lambda: finding.ladder(load("retail-causal")).records,
