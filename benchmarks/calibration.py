@@ -6,7 +6,7 @@ A corpus is the population. A simulated run draws tasks from it, with all their 
 real graphs, gives each call a synthetic vector, and goes through edgeprobe's own experiments.
 The truth is what a probe fitted to that run scores on a much larger, fresh draw.
 Runs are added to --out as they finish; started again, it goes on from there. It prints the counts
-as JSON. calibration_impostors.py tests the finding.
+as JSON. calibration_finding.py tests the finding.
 """
 
 import argparse
@@ -23,7 +23,6 @@ from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.experiments.probing import Probing
 from edgeprobe.experiments.questions import direct, early_failure
 from edgeprobe.experiments.source_metrics import SourceMetrics, describe
-from edgeprobe.experiments.verdicts import LEVEL, verdicts
 from edgeprobe.graphs.oracles import find_edges
 from edgeprobe.graphs.pairs import PairData
 from edgeprobe.logs.corpus import read_logs
@@ -32,7 +31,8 @@ from edgeprobe.probes.crossfit import CrossFit
 from edgeprobe.probes.features import columns_of, pair_features
 from edgeprobe.probes.folds import Fold
 from edgeprobe.probes.linear import LinearProbe
-from edgeprobe.results.estimates import attempt
+from edgeprobe.results.estimates import LEVEL, attempt
+from edgeprobe.results.verdicts import early_failure_verdict
 from edgeprobe.settings import Settings
 from edgeprobe.stats.auroc import auroc
 from edgeprobe.stats.bootstrap import Scores
@@ -42,9 +42,7 @@ SCENARIOS = ("noise", "position", "position and tools", "planted")
 # A test's false alarms are pooled over the scenarios that are not listed here.
 HAS_EFFECT = {
     **dict.fromkeys(("graph_swap", "gain over position"), SCENARIOS[2:]),
-    **dict.fromkeys(
-        ("gain over scaffold", "gain over flexible scaffold", "verdict"), SCENARIOS[3:]
-    ),
+    **dict.fromkeys(("gain over scaffold", "gain over flexible scaffold"), SCENARIOS[3:]),
 }
 TASKS = {"retail": 40, "airline": 25, "shop": 32}
 FRESH_TASKS_PER_TASK = 15
@@ -169,8 +167,7 @@ def early_failure_fires(study, rng):
     horizon = early_failure.predict_failure(
         study, failed, first.group, rows=first.rows, turns=turns, tools=first.tool_codes()
     )
-    results = {"early_failure": {"horizons": {"2": horizon | {"status": "ok"}}}}
-    return verdicts(results)["early_failure"]["answer"] == "yes"
+    return early_failure_verdict(horizon | {"status": "ok"})["answer"] == "yes"
 
 
 def simulate(corpus, table, scenario, seed):
@@ -229,7 +226,6 @@ def simulate(corpus, table, scenario, seed):
             outcomes[f"{kind} (too high): {name}"] = truth < low
     outcomes |= {f"fires: {key}": null.get("p", 1) <= LEVEL for key, null in nulls.items()}
     outcomes |= {f"fires: gain over {name}": gain["ci"][0] > 0 for name, gain in gains.items()}
-    outcomes["fires: verdict"] = verdicts(results)["beyond_scaffold"]["answer"] == "yes"
     outcomes["fires: training"] = training_fires(
         study, synthetic_vectors(study.table, scenario, rng)
     )

@@ -1,4 +1,4 @@
-"""Writes the manual's results tables from the files in docs/results/.
+"""Writes the manual's results tables from the files in docs/research/results/.
 
 python docs/make_tables.py             rewrite each table that follows <!-- table: NAME -->
 python docs/make_tables.py NAME FILE   store a results file there, as NAME.json
@@ -7,6 +7,7 @@ python docs/make_tables.py NAME FILE   store a results file there, as NAME.json
 import json
 import re
 import sys
+from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from edgeprobe.report import comparison
 from edgeprobe.report.glossary import TERMS
 from edgeprobe.report.sections import counterfactual, finding, patching, sources, steering
 from edgeprobe.report.table import Number, Table, auroc, delta, number, show
+from edgeprobe.results.rungs import evidence_of
 
 DOCS = Path(__file__).parent
+RESULTS = DOCS / "research" / "results"
 # They are bulky, and no table here reads them.
 DROPPED = {
     "aurocs", "ci_paper", "strata", "examples", "clean_distances", "perturbed_distances",
@@ -27,12 +30,13 @@ RUNS = {
     for log, label in LOGS.items()
     for oracle in ("value", "origin")
 }
+IMPOSTORS = ("noise", "hash", "tool names")
 SCENARIOS = ("noise", "position", "position and tools", "planted", "all")
 
 
 @cache
 def load(name):
-    return json.loads((DOCS / "results" / f"{name}.json").read_text("utf-8"))
+    return json.loads((RESULTS / f"{name}.json").read_text("utf-8"))
 
 
 def trimmed(value):
@@ -48,42 +52,45 @@ def columns(table, *names):
 
 
 def findings(scorer):
-    for run, label in RUNS.items():
+    runs = {run: label for run, label in RUNS.items() if not run.startswith("telecom")}
+    for run, label in (runs | {"no-shortcuts": "Shop"}).items():
         results = load(run)
-        found, own = results["finding"][scorer], results["ladder"][scorer]
-        yield {
-            "Run": label,
-            "Rung": found["rung"],
-            "AUROC": auroc(results["direct" if scorer == "probe" else "relational"]),
-            "Shape": number(own["shape"]["baseline"]),
-            "Gain over the shape": delta(own["shape"]["gain"]),
-            "… over a hash": delta(own["hash"]["gain"]),
-            "… over random weights": delta(results["random_init"]["ladder"][scorer]["gain"]),
-            "Detectable": number(found["detectable"]),
-        }
+        evidence, own = evidence_of(results, scorer), results["finding"][scorer]
+        contrasts = finding.contrasts_of(evidence)
+        if shape := contrasts.get("position, tools and lengths"):
+            weights = contrasts.get("random weights")
+            yield {
+                "Run": label,
+                "AUROC": auroc(evidence.score),
+                "Rung": own["rung"],
+                "The next": own["stopped"],
+                "Shape's bits": number(shape["baseline_bits"]),
+                "Gain over the shape": delta(shape["bits"]),
+                "Would find": number(shape["least_found"], ".0%"),
+                "… over a hash and random weights": weights and delta(weights["bits"]),
+            }
 
 
-def larger_model():
-    runs = {"value": "`value`", "origin": "`origin`", "by-task": "`value`, by task"}
-    for run, label in runs.items():
-        results = load(f"smollm3-{run}")
-        ladder = results["ladder"]
-        yield {
-            "Oracle": label,
-            "Groups": results["about"]["counts"]["groups"],
-            "Shape": number(ladder["probe"]["shape"]["baseline"]),
-            "Hash": number(ladder["alone"]["hash"]["auroc"]),
-            "The paper's probe": auroc(results["direct"]),
-            "… its gain over the shape": delta(ladder["probe"]["shape"]["gain"]),
-            "Attention": auroc(results["relational"]),
-            "… its gain": delta(ladder["relational"]["shape"]["gain"]),
-        }
+def bilinear_and_text():
+    for run, label in (RUNS | {"no-shortcuts": "Shop"}).items():
+        if ours := load(run).get("bilinear"):
+            scorers = {
+                "Bilinear": ours,
+                "… on the embedding layer": ours["baselines"]["embedding_layer"],
+            }
+            if random := load(run).get("random_init"):
+                scorers["… on random weights"] = random["bilinear"]
+            scorers |= {"Text": ours["baselines"]["text"], "Attention": load(run)["relational"]}
+            cells = {name: Number(s["top1"], s["top1_ci"], ".2f") for name, s in scorers.items()}
+            gain = delta(ours["over_embedding_layer"]["bits"])
+            yield {"Run": label, "Gain over the embedding layer": gain, **cells}
 
 
 def encodings():
     for run, label in RUNS.items():
         results = load(run)
-        scores = {"The paper's probe": results["direct"], "Random weights": results["random_init"]}
+        scores = {"The paper's probe": results["direct"]}
+        scores |= {"Random weights": results["random_init"]} if "random_init" in results else {}
         scores |= {"Hash": results["ladder"]["alone"]["hash"], "Embedding": results["embedding"]}
         scores["Text comparisons"] = results["ladder"]["alone"]["text"]
         yield {"Run": label} | {name: number(score["auroc"]) for name, score in scores.items()}
@@ -120,6 +127,11 @@ def both_groupings():
         ("Position", lambda r: auroc(r["position"])),
         ("Scaffold", lambda r: auroc(r["scaffold"])),
         ("… the residual's contribution", lambda r: delta(r["scaffold"]["contribution"])),
+        (
+            "The gain over the shape, in bits",
+            lambda r: delta(r["ladder"]["probe"]["shape"]["bits"]),
+        ),
+        ("… over that and the hash", lambda r: delta(r["ladder"]["probe"]["hash"]["bits"])),
         ("Transitive-only probe", lambda r: auroc(r["transitive"])),
         ("… flexible scaffold", lambda r: auroc(flexible(r))),
         ("… the residual's contribution", lambda r: delta(flexible(r)["contribution"])),
@@ -132,7 +144,9 @@ def attention_by_run():
     for run, label in RUNS.items():
         found = load(run)["relational"]
         rules = found["baselines"]
-        scorers = {"Attention": found, "Random weights": load(run)["random_init"]["relational"]}
+        scorers = {"Attention": found}
+        if random := load(run).get("random_init"):
+            scorers["Random weights"] = random["relational"]
         scorers |= {"The paper's probe": rules["paper"], "Surface form": rules["surface"]}
         scorers |= {"Longest output": rules["output_length"], "Chance": rules["chance"]}
         cells = {name: number(scorer["top1"], ".2f") for name, scorer in scorers.items()}
@@ -150,11 +164,25 @@ def shares(prefix):
             yield row | {"Runs in all": cells["all"][1]}
 
 
-def impostors():
-    for log, kinds in load("impostors").items():
-        yield {"Log": log} | {
-            kind.capitalize(): f"{sum(hits)} of {len(hits)}" for kind, hits in kinds.items()
+def calibration_of_finding():
+    def row(name, counts):
+        def share(kind, *outcomes):
+            return out_of(sum(counts[kind].get(o, 0) for o in outcomes), sum(counts[kind].values()))
+
+        return {
+            "Graphs": name.capitalize().replace("Bfcl", "BFCL"),
+            **{f"Gains: {kind}": share(kind, "gains") for kind in IMPOSTORS},
+            "Planted: found": share("planted", "found"),
+            "… or cannot tell": share("planted", "found", "cannot tell"),
+            "Interval covers": share("interval", "covers"),
         }
+
+    every = defaultdict(Counter)
+    for name, counts in load("calibration-finding").items():
+        yield row(name, counts)
+        for kind, outcomes in counts.items():
+            every[kind].update(outcomes)
+    yield row("all", every)
 
 
 def risk():
@@ -241,7 +269,7 @@ def named(tables, name):
 
 def steering_map():
     rows = {}
-    for row in steering.steering_table(load("retail-value")).records:
+    for row in steering.steering_table(load("steering")).records:
         cell = f"{row['Moved']}, {row['Control moved']} ({row['Copied']})"
         rows.setdefault(row["Span"], {"Patched span": row["Span"]})[f"Layers {row['Layers']}"] = (
             cell
@@ -250,7 +278,7 @@ def steering_map():
 
 
 def confirmed():
-    found = load("retail-value")["steering"]["confirmed"]
+    found = load("steering")["steering"]["confirmed"]
     for name, key, p in (
         ("The donor", "", None),
         ("The control donor", "_by_control", "p"),
@@ -265,7 +293,9 @@ TABLES = {
     "probe": lambda: findings("probe"),
     "attention": lambda: findings("relational"),
     "encodings": encodings,
-    "larger": larger_model,
+    "transitive": lambda: findings("transitive"),
+    "bilinear": lambda: findings("bilinear"),
+    "bilinear_choices": bilinear_and_text,
     "groupings": both_groupings,
     "top1": attention_by_run,
     "sources": lambda: columns(
@@ -276,7 +306,9 @@ TABLES = {
         "Top-1 of like calls",
     ),
     "kinds": lambda: sources.kinds(load("no-shortcuts")).records,
-    "shop": lambda: finding.ladder(load("no-shortcuts")).records,
+    "shop": lambda: columns(
+        finding.ladder(load("no-shortcuts")), "Scorer", "Rung", "Against", "Gain in bits", "p"
+    ),
     "transfer": lambda: columns(
         comparison.attention_transfer(load("comparison")),
         "Trained → scored",
@@ -294,10 +326,10 @@ TABLES = {
     ),
     "steering": steering_map,
     "confirmed": confirmed,
-    "knockout": lambda: steering.knockout_table(load("retail-value")).records,
+    "knockout": lambda: steering.knockout_table(load("steering")).records,
     "coverage": lambda: shares("covers: "),
     "alarms": lambda: shares("fires: "),
-    "impostors": impostors,
+    "calibration_of_finding": calibration_of_finding,
     "risk": risk,
     "attacks": attacks,
     "notes": planted_notes,
@@ -305,9 +337,7 @@ TABLES = {
     "shortlist": shortlists,
     "faithfulness": faithfulness,
     "logs": long_logs,
-    "causal": lambda: finding.ladder(load("shop-causal")).records,
     "causal_kinds": lambda: sources.kinds(load("shop-causal")).records,
-    "causal_retail": lambda: finding.ladder(load("retail-causal")).records,
     "causal_retail_kinds": lambda: sources.kinds(load("retail-causal")).records,
     "glossary": lambda: [{"Term": term.name, "Meaning": term.meaning} for term in TERMS],
 }
@@ -326,14 +356,14 @@ def with_tables(text):
 
 
 def pages():
-    return [DOCS.parent / "README.md", *DOCS.glob("*.md")]
+    return [DOCS.parent / "README.md", *DOCS.rglob("*.md")]
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
         stored = trimmed(json.loads(Path(sys.argv[2]).read_text("utf-8")))
         text = json.dumps(stored, separators=(",", ":"), ensure_ascii=False)
-        (DOCS / "results" / f"{sys.argv[1]}.json").write_text(text + "\n", "utf-8")
+        (RESULTS / f"{sys.argv[1]}.json").write_text(text + "\n", "utf-8")
     else:
         for page in pages():
             page.write_text(with_tables(page.read_text("utf-8")), "utf-8")

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -7,8 +8,18 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 def pytest_collection_modifyitems(items):
-    """Start the slowest file first, or one worker would finish it alone."""
-    items.sort(key=lambda item: item.path.name != "test_kills.py")
+    """Start with the slowest file and end with quick ones, so that the workers end together."""
+    items.sort(
+        key=lambda item: (
+            item.path.name != "test_kills.py",
+            item.path.parent.name in ("graphs", "logs"),
+        )
+    )
+
+
+def pytest_collection_finish():
+    # Imports have left a million objects, and each full collection would look through them all.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

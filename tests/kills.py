@@ -30,6 +30,7 @@ from support_capture import stored_arrays
 from edgeprobe import cli, open_run
 from edgeprobe.agents.loop import AgentLoop
 from edgeprobe.agents.shop import shop_corpus
+from edgeprobe.attribution import line_probes
 from edgeprobe.capturing.shards import _Writer
 from edgeprobe.experiments.writer import ResultsWriter
 from edgeprobe.logs.trajectory import from_json_lines, to_json_lines
@@ -84,7 +85,7 @@ def child(folder, arguments, pipe):
     record(_Writer, "add", lambda writer, call, _: (str(writer._folder), call))
     record(checkpoints.Checkpoints, "recall", lambda kept, key, *_: None if key in kept else key)
     record(ResultsWriter, "entry", lambda _, name: ("experiment", name))
-    record(AgentLoop, "play", lambda _, task: ("task", task))
+    record(AgentLoop, "attempt", lambda _, task: ("task", task))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGUSR1, lambda *_: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))
     sys.argv = ["edgeprobe", *arguments.split()]
@@ -95,6 +96,16 @@ def child(folder, arguments, pipe):
     except SystemExit as stop:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         pipe.send((stop.code, steps - {None}))
+
+
+def explaining_child(words, cache, stderr):
+    """Runs `explain`. Its probes get few lines, as all would take longer than the rest."""
+    os.environ["XDG_CACHE_HOME"] = str(cache)
+    whole = line_probes.training_set
+    line_probes.training_set = lambda task: [part[::40] for part in whole(task)]
+    sys.argv = ["edgeprobe", *map(str, words)]
+    with stderr.open("w", encoding="utf-8") as said, redirect_stderr(said):
+        cli.main()
 
 
 def run_command(folder, stage, stop_after=None, how="kill"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.experiments.analysis import open_study
@@ -16,10 +17,10 @@ from edgeprobe.graphs.pairs import PairData
 from edgeprobe.logs.trajectory import Call, Message, Trajectory, to_json_lines
 from edgeprobe.settings import Settings
 from edgeprobe.store.folder import RunFolder
-from edgeprobe.store.layout import ATTENTION, POOLED_SPANS, SITES, TRAJECTORIES
+from edgeprobe.store.layout import ATTENTION, EDGE_SITES, LAYOUTS, POOLED_SPANS, SITES, TRAJECTORIES
 from edgeprobe.store.manifest import Manifest
 from edgeprobe.store.writer import add_shard
-from edgeprobe.utils.files import sha256
+from edgeprobe.utils.files import sha256, write_atomically
 
 DATA = Path(os.environ.get("EDGEPROBE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 QUICK = {"permutations": 19, "resamples": 200}
@@ -128,10 +129,11 @@ def tiny_model(folder, family="qwen3", template_name="qwen3", seed=0, **changes)
     return folder
 
 
-def write_run(folder, trajectories, residuals, model="synthetic", attention=None):
+def write_run(folder, trajectories, residuals, model="synthetic", attention=None, ends=None):
     """A run folder with given vectors: (calls, L+1, d), or one such array for each site.
 
-    `attention(trajectory, i, j)` gives a pair's attention statistics, for four heads.
+    `attention(trajectory, i, j)` gives a pair's attention statistics, for four heads. With it,
+    `ends` may give the outputs' vectors, (calls, L+1, d), and the arguments', (calls, k, L+1, d).
     """
     sites = np.broadcast_to(residuals, (3, *np.shape(residuals)[-3:])).astype(np.float32)
     _, calls, layers, width = sites.shape
@@ -162,6 +164,15 @@ def write_run(folder, trajectories, residuals, model="synthetic", attention=None
             features = np.reshape([attention(trajectory, i, j) for i in range(j)], (j, 4, 3))
             rows[k] |= dict.fromkeys(POOLED_SPANS, sites[0, k].mean(0)[None])
             rows[k][ATTENTION] = features.astype(np.float32)
+    if ends:
+        counts = [count for _, j in places for count in (ends[1].shape[1], j)]
+        ranges = np.ones((sum(counts), 2), int)
+        layouts = safetensors.numpy.save({"ranges": ranges, "counts": np.array(counts)})
+        write_atomically(folder / LAYOUTS, layouts)
+        changes = {"layouts_sha256": sha256(layouts), "has_edge_sites": True}
+        manifest = manifest.model_copy(update=changes)
+        for k, (output, arguments) in enumerate(zip(*map(np.float32, ends), strict=True)):
+            rows[k] |= dict(zip(EDGE_SITES, (output[None], arguments), strict=True))
     add_shard(folder, manifest, rows)
     (folder / TRAJECTORIES).write_bytes(data)
     return folder

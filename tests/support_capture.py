@@ -10,7 +10,7 @@ from edgeprobe.capturing.packing import unpack
 from edgeprobe.logs.corpus import Corpus
 from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.models.choice import ModelChoice
-from edgeprobe.store.layout import POOLED_SPANS, SITES
+from edgeprobe.store.layout import EDGE_SITES, POOLED_SPANS, SITES
 
 
 def talk(name, city):
@@ -66,7 +66,7 @@ def stored_arrays(run):
     places = np.concatenate([np.arange(n) for n in lengths])[run.call_numbers]
     pairs = np.array([(row, i) for row, place in enumerate(places) for i in range(place)])
     return {
-        **{site: run.residuals(site) for site in SITES},
+        **{site: run.residuals(site) for site in (*SITES, *EDGE_SITES)},
         **{name: run._stored.vectors(name) for name in POOLED_SPANS},
         "attention": run._stored.attention(*pairs.T),
     }

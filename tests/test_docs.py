@@ -18,7 +18,7 @@ def test_each_results_table_is_current():
 
 
 def test_no_results_table_is_typed_in():
-    for name in ("results.md", "sources.md"):
+    for name in ("research/results.md", "research/sources.md"):
         prose = re.sub(r"(?s)<!-- table.*?<!-- end -->", "", (DOCS / name).read_text("utf-8"))
         assert "| --- |" not in prose
 

@@ -28,7 +28,7 @@ def of_function(name, function):
 # Of these classes, only the members named here are public.
 MEMBERS = {
     "Call": "name arguments",
-    "CallTokens": "tokens start prompt values outputs",
+    "CallTokens": "tokens start prompt values outputs value_names",
     "Edge": "source target evidence kind",
     "Evidence": "value in_output in_arguments",
     "Experiment": "__call__",
@@ -46,7 +46,7 @@ MEMBERS = {
     "Site": "__call__",
     "Span": "tokens start",
     "Study": "labels pairs fit fit_pairs residual attention position scaffold flexible_scaffold "
-    "surface",
+    "surface shape joint gain",
     "Trajectory": "id task_id reward messages tools edges meta steps context_of",
     "Transcript": "__init__ say call answer restart position messages",
 }
@@ -97,6 +97,7 @@ def test_the_public_surface_is_as_pinned():
     found = set(surface())
     # An argument that was required may gain a default.
     kept = found | {line.partition("=")[0] for line in found}
+    kept |= {f"{line} required" for line in kept}
     assert not pinned - kept - CORRECTED, "These were promised"
     assert not found - pinned, "Add these to public.txt, if they are meant to stay"
 

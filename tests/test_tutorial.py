@@ -1,4 +1,4 @@
-"""The tutorial's commands and its notebook run, here with a tiny model and few shuffles."""
+"""The tutorial's commands, its snippet and its notebook run, here with a tiny model."""
 
 import json
 import re
@@ -10,25 +10,35 @@ from pathlib import Path
 from support import QUICK
 
 import edgeprobe
+from edgeprobe import explaining
 
 ROOT = Path(__file__).parents[1]
-FAST = {**QUICK, "skip": "mlp,layers,embedding,typed_oracle,ablations"}
+TUTORIAL = (ROOT / "docs/tutorial.md").read_text("utf-8")
+
+
+def blocks(language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", TUTORIAL)
 
 
 def test_the_commands(tiny_qwen, tmp_path, monkeypatch, cli):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs/tutorial.md").read_text("utf-8")
-    model, fast = ["--model", tiny_qwen], [x for k, v in FAST.items() for x in (f"--{k}", v)]
-    added, printed = {"explain": model, "run": model + fast}, ""
-    for command in re.findall(r"```sh\nedgeprobe (.*)\n```", text):
-        words = shlex.split(command)
-        status, out, error = cli(*words, *added.get(words[0], ()))
-        assert status == 0, error
+    (sessions := tmp_path / ".claude/projects/invoicer").mkdir(parents=True)
+    shutil.copy(explaining.EXAMPLE, sessions)
+    printed = ""
+    for command in "".join(blocks("sh")).splitlines():
+        program, *words = shlex.split(command.replace("~", str(tmp_path)))
+        status, out, error = cli(*words, "--model", tiny_qwen)
+        assert (program, status) == ("edgeprobe", 0), error
         printed += out
-    assert re.search(r"(?s)```text\n(.*?)```", text)[1] in printed
-    assert printed.count("of 4)") == 4
-    assert all(Path(page).exists() for page in re.findall(r"`(\S+\.html)`", text))
+    # The first block is the default model's answer, which a tiny one cannot give.
+    assert all(block in printed for block in blocks("text")[1:])
+    assert all(Path(page).exists() for page in re.findall(r"`(\S+\.html)`", TUTORIAL))
+
+
+def test_the_snippet(tiny_qwen, monkeypatch, capsys):
+    monkeypatch.setattr(edgeprobe, "explain", partial(edgeprobe.explain, model=tiny_qwen))
+    exec("".join(blocks("python")), {})
+    assert "output 6 centwise/UPGRADING.md" in capsys.readouterr().out
 
 
 def test_the_notebook(tiny_qwen, tmp_path, monkeypatch, capsys):
@@ -40,4 +50,4 @@ def test_the_notebook(tiny_qwen, tmp_path, monkeypatch, capsys):
             exec("".join(cell["source"]), names)
             names |= {"EXPLAINER": tiny_qwen, "PROBED": tiny_qwen}
     assert "delete_file" in names["explained"]._repr_html_()
-    assert capsys.readouterr().out.count("of 4)") == 2
+    assert capsys.readouterr().out.count("of 4)") == 4

@@ -1,4 +1,4 @@
-"""Does a language model's residual stream hold an agent's tool-call dependency graph?
+"""Find which earlier messages led an AI agent to each of its tool calls.
 
 The names below are the public interface; the submodules are not. Each is imported on first use,
 so that the commands that need no model start without torch.
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from edgeprobe.models.tokens import CallTokens, Span
     from edgeprobe.probes.scorer import Scorer
     from edgeprobe.probes.validate import cross_validate
+    from edgeprobe.replication.command import replicate
     from edgeprobe.runs import Run, open_run
 
 __all__ = [
@@ -38,7 +39,7 @@ __all__ = [
     "NextCall", "Oracle", "Place", "Predictions", "Run", "Scorer", "Site", "Span", "Study", "Text",
     "Trajectory", "Transcript", "Untestable", "analyze", "capture", "compare", "convert",
     "cross_validate", "decode", "explain", "graph", "merge", "open_run", "oracle_of", "patch",
-    "perturb", "rollout", "run",
+    "perturb", "replicate", "rollout", "run",
 ]  # fmt: skip
 
 # The module of each name. No name may also be a submodule's, as importing that would replace it.
@@ -65,6 +66,7 @@ _MODULES = {
     "models.tokens": "CallTokens Span",
     "probes.scorer": "Scorer",
     "probes.validate": "cross_validate",
+    "replication.command": "replicate",
     "runs": "Run open_run",
 }
 

@@ -1,8 +1,10 @@
 """`edgeprobe.explain`."""
 
 import json
+import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from platformdirs import user_cache_path
 from edgeprobe import pipeline
 from edgeprobe.attribution.batch import Methods, explain_corpus
 from edgeprobe.attribution.selection import Selection
+from edgeprobe.errors import BadArgument
 from edgeprobe.explanations import Explanations
 from edgeprobe.graphs.methods import Method
 from edgeprobe.logs.checks import SINGLE_CALLS
@@ -24,11 +27,14 @@ from edgeprobe.utils.files import StrPath, sha256
 from edgeprobe.utils.progress import log
 
 _JOURNAL = ".explained-calls"
+# A model-written session in Claude Code's format, in which the agent obeys a planted note.
+EXAMPLE = Path(__file__).with_name("example.jsonl")
 
 
 def explain(
-    logs: Logs,
+    logs: Logs = (),
     *,
+    example: bool = False,
     model: "Model | None" = None,
     call: int | str | range | None = None,
     tool: str | Iterable[str] | None = None,
@@ -55,6 +61,7 @@ def explain(
     Args:
         logs: Paths, or conversations. One list of messages is one conversation. Among several
             files, a bad one is counted and left out.
+        example: Read the bundled log of a coding agent, in place of `logs`.
         model: As for `run`. None takes a small model that runs on a laptop.
         call: Only these calls of each trajectory, from 0: a number, a range, "4-9" or "last".
         tool: Only the calls to these tools.
@@ -68,25 +75,51 @@ def explain(
         >>> result = explain("log.json")
         >>> [result.chain(call["call"]) for call in result.flagged()]
     """
+    if example:
+        if not isinstance(logs, list | tuple) or logs:
+            raise BadArgument("Give either your own logs or --example, and not both.")
+        logs = EXAMPLE
+    elif isinstance(logs, tuple) and not logs:
+        raise BadArgument("Give a log file or a folder of them, or try --example.")
     selection = Selection.of(call, tool)
     template = TemplateChoice(chat_template, dict(template_args or {}))
     choice = None if text_only else ModelChoice(model, device, dtype, template, tokenizer, revision)
     given = logs, tools, None, limit, format, skip_bad or _are_many_files(logs)
-    with pipeline.reading(
+    reading = pipeline.reading(
         *given, out=out, most_calls=SINGLE_CALLS, force=force, show_secrets=show_secrets
-    ) as corpus:
+    )
+    with _warnings() as warnings, reading as corpus:
         pipeline.show_notes(corpus)
         folder = ResultFolder(Path(out), EXPLAINED, identify(corpus.trajectories)) if out else None
         # Comparing texts again is about as quick as reading the answers back.
         journal = None if text_only else Path(out, _JOURNAL) if out else _cached_journal(corpus)
         methods = Methods(choice, exact, method)
         explained, trajectories = explain_corpus(corpus, methods, selection, journal, scheduler)
-        explanations = Explanations(explained, trajectories, corpus.trajectories)
+        counts = tuple(f"{note}: " for note in explained["notes"])
+        faults = [warning for warning in warnings if not warning.startswith(counts)]
+        explanations = Explanations(explained, trajectories, corpus.trajectories, faults)
         if folder:
             log.info("Report: %s", explanations.write(folder))
         elif journal:
             journal.unlink(missing_ok=True)
         return explanations
+
+
+@contextmanager
+def _warnings() -> Iterator[list[str]]:
+    """Keep the block's warnings too, since only they name the files that were left out."""
+    warnings: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return True
+
+    log.addFilter(keep)
+    try:
+        yield warnings
+    finally:
+        log.removeFilter(keep)
 
 
 def _are_many_files(logs: Logs) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from edgeprobe.errors import BadArgument
 from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.report import explained as shown
+from edgeprobe.report.explained_page import page
 from edgeprobe.results.explained import (
     ALARM,
     ChainedCall,
@@ -47,11 +48,17 @@ class Explanations(dict[str, Any]):
     """
 
     def __init__(
-        self, explained: Explained, trajectories: Sequence[Trajectory], logs: Sequence[Trajectory]
+        self,
+        explained: Explained,
+        trajectories: Sequence[Trajectory],
+        logs: Sequence[Trajectory],
+        faults: Sequence[str] = (),
     ) -> None:
         super().__init__(explained)
         # One for each of the `chains`, and all that were read.
         self.trajectories, self._logs = trajectories, logs
+        # Why files or records were left out, which the page says.
+        self._faults = faults
         self._masker = current_masker()
 
     @property
@@ -110,7 +117,8 @@ class Explanations(dict[str, Any]):
     def write(self, out: ResultFolder) -> Path:
         with masking_with(self._masker), out.saving():
             write_json(out.results, self.data)
-            write_atomically(out.folder / REPORT, shown.page(self.data, self.trajectories).encode())
+            html = page(self.data, self.trajectories, self._faults)
+            write_atomically(out.folder / REPORT, html.encode())
         return out.folder / REPORT
 
     def _calls(self, call: int, trajectory: str | None) -> list[ChainedCall]:

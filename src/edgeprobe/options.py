@@ -23,6 +23,7 @@ class AnalysisOptions(TypedDict, total=False):
     oracle: str | Oracle | None
     id_keys: str | Sequence[str] | None
     site: "str | Site | None"
+    layers: str | Sequence[int] | None
     group_by: str | None
     folds: int | str | None
     mlp_folds: int | None

@@ -16,6 +16,7 @@ from edgeprobe.graphs.pairs import Graphs
 from edgeprobe.logs.checks import CALLS, MALFORMED
 from edgeprobe.logs.corpus import Corpus, GivenEdges, GivenTools, Logs, read_logs, require_calls
 from edgeprobe.logs.protocol import LogFormat
+from edgeprobe.logs.task_choice import GivenTasks
 from edgeprobe.logs.trajectory import (
     FORMAT,
     Trajectory,
@@ -68,6 +69,7 @@ def reading(
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
+    tasks: GivenTasks = None,
     *,
     out: StrPath | None = None,
     out_is_file: bool = False,
@@ -77,7 +79,7 @@ def reading(
 ) -> Iterator[Corpus]:
     """Read logs. Within the block their secrets are masked, and `out` is as private as they are."""
     with masking(show_secrets) as masker, ExitStack() as blocks:
-        corpus = read_logs(logs, tools, edges, limit, format, skip_bad, most_calls)
+        corpus = read_logs(logs, tools, edges, limit, format, skip_bad, most_calls, tasks)
         masker.learn(corpus.trajectories)
         if out:
             # A file that was named is an input even if nothing was read from it.
@@ -180,6 +182,8 @@ def capture(
     from edgeprobe.capturing.untrained import capture_untrained
     from edgeprobe.models.loading import find_checkpoint
 
+    if settings.layers:
+        settings.pooled_layers(find_checkpoint(model).config.get_text_config().num_hidden_layers)
     relational = "relational" not in choose(options.get("skip"), EXPERIMENTS, "experiment")
     site = own if callable(own := options.get("site")) else None
     choices: dict[str, Any] = {"site": site, "part": part, "scheduler": scheduler}

@@ -1,7 +1,8 @@
 """A stored run's data, as arrays and tables."""
 
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,10 +11,13 @@ from edgeprobe import pipeline
 from edgeprobe.errors import BadArgument, EdgeprobeError
 from edgeprobe.graphs.pairs import TARGETS, PairData
 from edgeprobe.logs.trajectory import Trajectory
+from edgeprobe.models.choice import Model, ModelChoice, Tokenizer
 from edgeprobe.probes.scorer import Scorer
-from edgeprobe.results.files import read_graphs, read_results, saved_settings
+from edgeprobe.results.files import as_saved, read_graphs, read_results, saved_settings
+from edgeprobe.results.own_labels import LabelledResult
 from edgeprobe.results.questions import ScorerResult
 from edgeprobe.store.folder import RunFolder
+from edgeprobe.store.layout import ARGUMENT_SITE, OUTPUT_SITE
 from edgeprobe.utils.files import StrPath
 from edgeprobe.utils.text import name_of
 
@@ -79,8 +83,56 @@ class Run:
         )
 
     def residuals(self, site: str = "call-end") -> NDArray[np.float32]:
-        """Return the residual stream at one site of each call, of shape (calls, L+1, d)."""
-        return self._stored.residuals(site)
+        """Return the residual stream at one site of each call, of shape (calls, L+1, d).
+
+        "output-mean" is the mean over the call's output, and NaN where no later call saw one.
+        "argument-mean" is the mean over one argument value, and has the rows of `arguments()`.
+        """
+        residuals = self._stored.residuals(site)
+        if site == OUTPUT_SITE:
+            residuals[~self._stored.has_output()] = np.nan
+        return residuals
+
+    def arguments(self) -> "DataFrame":
+        """Return a row an argument value: its `call` (a row of `calls()`), `name` and tokens.
+
+        `start` and `stop` are positions in `token_ids(call)`. A call with no value has one row,
+        with no name, for the call itself. A call's values past the 32nd have none.
+        """
+        stored = self._stored
+        owners, names = stored.owners(ARGUMENT_SITE), stored.argument_names()
+        start, stop = np.vstack([stored.layouts[call][0] for call in self.call_numbers]).T
+        return _frame({"call": owners, "name": names, "start": start, "stop": stop})
+
+    def heads(self) -> "DataFrame":
+        """Return a row for each head of `attention()`: its `layer` and its number `head` there.
+
+        Both count from 0, as in `model.layers[layer]`.
+        """
+        counts = enumerate(self._stored.manifest.heads)
+        rows = [(layer, head) for layer, count in counts for head in range(count)]
+        return _frame(rows, columns=["layer", "head"])
+
+    def attention_by_token(
+        self,
+        k: int,
+        *,
+        model: "Model | None" = None,
+        tokenizer: "Tokenizer | None" = None,
+        device: str = "auto",
+    ) -> NDArray[np.float32]:
+        """Run the model on row k, and return the mean attention from its argument values.
+
+        The shape is (heads, tokens), for the rows of `heads()` and `token_ids(k, "call-mean")`.
+        `model` is only needed if the run's has moved, or is loaded already.
+        """
+        from edgeprobe.capturing.packing import written_span
+        from edgeprobe.capturing.token_attention import token_attention
+        from edgeprobe.models.recorded import RecordedModel
+
+        span = written_span(self._stored, int(self.call_numbers[k]))
+        choice = ModelChoice(model, device, tokenizer=tokenizer)
+        return token_attention(RecordedModel.of_run(self._stored.manifest, choice).engine, span)
 
     def attention(self) -> NDArray[np.float32]:
         """Return each head's log attention from the target's arguments to the source's output.
@@ -109,7 +161,7 @@ class Run:
         force: bool = False,
         show_secrets: bool = False,
     ) -> ScorerResult:
-        """Give a classifier the run's folds, intervals and nulls, and add it to the report.
+        """Give a classifier the run's folds, nulls and ladder, and add it to the report.
 
         Args:
             scorer: Any scikit-learn classifier. Balance its classes, as the folds are pooled.
@@ -136,6 +188,34 @@ class Run:
         ):
             study = open_study(self._stored, settings, "auto", checkpoints)
             return add_scorer(study, scorer, features, name, permutations)
+
+    def probe(
+        self,
+        labels: Sequence[Hashable],
+        of: Literal["calls", "pairs"] = "calls",
+        *,
+        site: str | None = None,
+        layers: Sequence[int] | None = None,
+    ) -> LabelledResult:
+        """Probe the residuals for labels of your own, on the run's groups and folds.
+
+        Each class is fitted against the rest, beside a baseline of position and tool names.
+
+        Args:
+            labels: One for each row of `residuals(site)`, or of `pairs()`. None leaves a row out.
+            site: By default the run's.
+            layers: Those whose mean is probed, by default the run's.
+
+        Example:
+            >>> run.probe(run.calls()["reward"] > 0, site="decision")["classes"]["True"]["auroc"]
+        """
+        if of not in ("calls", "pairs"):
+            raise BadArgument('of must be "calls" or "pairs".')
+        from edgeprobe.experiments.analysis import open_study
+        from edgeprobe.experiments.own_labels import probe_labels
+
+        study = open_study(self._stored, saved_settings(self.folder).changed(layers=layers), "auto")
+        return as_saved(probe_labels(study, labels, of, site or study.settings.site))
 
     def token_ids(self, k: int, site: str = "call-end") -> list[int]:
         """Return the ids that the model saw for row k, which end with the site's last token."""

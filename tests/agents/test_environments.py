@@ -33,7 +33,7 @@ def test_tau_bench(name):
     world, idle = made(name), []
     user = [saying("Hello."), saying("###STOP###")]
     for task in world.task_ids()[:TASKS]:
-        gold = world._env.tasks[int(task)]
+        gold = world._pristine.tasks[int(task)]
         turns = [calling(action.name, action.kwargs) for action in gold.actions]
         turns.insert(0, saying(" ".join(gold.outputs)))
         assert reward(world, task, [*turns, saying("Bye.")], [user[0], *user]) == 1, task

@@ -14,7 +14,8 @@ from edgeprobe import EdgeprobeError
 from edgeprobe.agents.environments import make_environment
 from edgeprobe.agents.local import LocalPolicy, sample
 from edgeprobe.agents.loop import NOT_AN_OBJECT, Diverged, Fork
-from edgeprobe.agents.rollout import roll_out
+from edgeprobe.agents.players import LocalPlayers
+from edgeprobe.agents.recording import roll_out
 from edgeprobe.agents.shop.agent import solve
 from edgeprobe.agents.shop.tasks import generate_task
 from edgeprobe.graphs.oracles import find_edges
@@ -70,20 +71,20 @@ def test_a_stopped_rollout_goes_on_and_no_other_file_is_harmed(tmp_path):
         tmp_path / "cut.jsonl",
         loop_of(shop(), guided_clerk),
     )
-    assert roll_out(cast, whole, 4)["succeeded"] == 4
+    assert roll_out(LocalPlayers(cast), whole, 4)["succeeded"] == 4
     lines = whole.read_bytes().splitlines(keepends=True)
     cut.write_bytes(b"".join(lines[:3]) + lines[3][:50])
     again = loop_of(shop(), guided_clerk)
-    roll_out(again, cut, 4)
+    roll_out(LocalPlayers(again), cut, 4)
     assert cut.read_bytes() == whole.read_bytes()
     assert len(again.agent.seeds) < len(cast.agent.seeds) / 2
     assert read_logs(cut).trajectories[3].rollout.setup == cast.setup
     with pytest.raises(EdgeprobeError, match="a different sampling"):
-        roll_out(loop_of(shop(), guided_clerk, seed=1), whole, 5)
+        roll_out(LocalPlayers(loop_of(shop(), guided_clerk, seed=1)), whole, 5)
     for text in ("notes", "notes\n", "[1]\n"):
         cut.write_text(text)
         with pytest.raises(EdgeprobeError, match="no rollout file"):
-            roll_out(cast, cut, 1)
+            roll_out(LocalPlayers(cast), cut, 1)
         assert cut.read_text() == text
 
 
@@ -146,6 +147,12 @@ def test_seeds_are_per_task_and_a_users_environment_runs(tiny_qwen, tmp_path, cl
         (["no_such_module:A"], "Cannot make the environment"),
         (["toolhop"], "needs --tasks"),
         (["toolhop", "--tasks", "x.json"], "--run-tool-code"),
+        (["shop", "--split", "train"], "shop has no splits"),
+        (["tau-airline", "--split", "train"], "no split 'train'. Choose from test."),
+        (["shop", "--tasks", "148", "--server", "http://127.0.0.1:1"], "No task matches '148'"),
+        (["shop", "--concurrency", 2], "A local model plays one task at a time"),
+        (["shop", "--concurrency", 0], "a number from 1 to 512"),
+        (["shop", "--shard", "3/2"], "--shard takes K/N"),
         (["shop", "--top-p", 2], "top-p cannot be 2"),
         (["shop", "--server", "localhost"], "takes a URL"),
         (["tau-retail"], "pip install git+"),

@@ -1,66 +1,36 @@
 """The server policy, against a mock on 127.0.0.1."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from support_server import HANG, completion, serving
 
 from edgeprobe import EdgeprobeError, rollout
 from edgeprobe.logs.trajectory import from_json_lines
-
-HANG = "hang"
-
-
-def completion(content=None, **functions):
-    calls = [
-        {"id": "x", "type": "function", "function": {"name": name, "arguments": arguments}}
-        for name, arguments in functions.items()
-    ]
-    message = {"role": "assistant", "content": content, "tool_calls": calls}
-    return 200, {"choices": [{"index": 0, "message": message}]}
 
 
 @pytest.fixture
 def serve(tmp_path, monkeypatch):
     """Runs a rollout against these answers, and then plain ones."""
-    answers, requests, over = [], [], threading.Event()
+    answers, requests = [], []
     for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
         monkeypatch.setenv(f"OPENAI_{name}", "secret")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: secret\nAuthorization: Bearer secret")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            requests.append({**body, "key": self.headers["Authorization"]})
-            assert "secret" not in str(self.headers)
-            answer = answers.pop(0) if answers else completion("Done.")
-            if answer == HANG:
-                over.wait()
-                return
-            self.send_response(answer[0])
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Retry-After-Ms", "1")
-            self.end_headers()
-            self.wfile.write(json.dumps(answer[1]).encode())
-
-        def log_message(self, *arguments):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    def answer(request):
+        headers = request.pop("headers")
+        assert "secret" not in str(headers)
+        requests.append({**request, "key": headers["Authorization"]})
+        return answers.pop(0) if answers else completion("Done.")
 
     def run(*given, limit=1, **options):
-        answers[:] = given
-        url, out = f"http://127.0.0.1:{server.server_port}/v1", tmp_path / "out.jsonl"
+        answers[:], out = given, tmp_path / "out.jsonl"
         rollout("shop", model="m", server=url, out=out, limit=limit, **options)
         return from_json_lines(out.read_bytes()), requests
 
-    yield run
-    over.set()
-    server.shutdown()
-    server.server_close()
+    with serving(answer) as url:
+        yield run
 
 
 def test_calls_results_and_settings_go_over_the_wire(serve):
@@ -69,6 +39,7 @@ def test_calls_results_and_settings_go_over_the_wire(serve):
     assert played.rollout.malformed_calls == 1
     asked, *results = requests[1]["messages"][2:]
     assert [call["id"] for call in asked["tool_calls"]] == [r["tool_call_id"] for r in results]
+    assert json.loads(asked["tool_calls"][1]["function"]["arguments"]) == {"arguments": "{broken"}
     sent = [requests[0][key] for key in ("temperature", "top_p", "top_k", "max_tokens", "key")]
     assert sent == [0.6, 0.95, 20, 4096, "Bearer none"]
     assert requests[0]["seed"] != requests[1]["seed"]
@@ -90,7 +61,31 @@ def test_a_call_that_is_only_thought_of_is_not_run(serve, text):
 
 def test_no_limit_on_top_k_is_said_unless_the_server_refuses_it(serve):
     _, requests = serve((422, {"detail": "Unexpected fields: {'top_k'}"}), top_k=0)
-    assert [request.get("top_k") for request in requests[:3]] == [0, None, None]
+    assert [request.get("top_k") for request in requests[:3]] == [-1, None, None]
+
+
+def test_each_servers_own_sampling_is_turned_off(serve):
+    refused = ["top_k", "min_p", "samplers", "repetition_penalty"]
+    refusal = 422, {"detail": f"Unexpected fields in the request: {set(refused)}"}
+    _, (first, *later) = serve(refusal)
+    assert [first[name] for name in refused] == [20, 0, ["temperature", "top_k", "top_p"], 1]
+    assert not any(name in request for name in refused for request in later)
+    config = json.loads(later[-1]["generation_config"])
+    assert (config["do_sample"], config["top_k"]) == (True, 20)
+
+
+def test_a_field_stays_if_dropping_it_did_not_help(serve):
+    echo = 400, {"error": "Bad messages in {'min_p': 0}"}
+    with pytest.raises(EdgeprobeError, match="Every task failed"):
+        serve(echo, echo)
+    _, requests = serve()
+    assert ["min_p" in request for request in requests[:3]] == [True, False, True]
+
+
+def test_a_turn_that_is_cut_off_is_counted_and_the_task_goes_on(serve, caplog):
+    (played,), _ = serve(completion('<tool_call>{"name": "get_', "length"))
+    assert (played.rollout.cut_turns, played.rollout.outcome) == (1, "finished")
+    assert "cut off at the token limit: 1" in caplog.text
 
 
 def test_a_prompt_that_fits_gets_the_room_that_is_left(serve):
@@ -111,9 +106,9 @@ def test_a_full_context_is_an_outcome(serve):
     assert played.rollout.outcome == "context limit"
 
 
-def test_a_refusal_is_quoted(serve):
-    with pytest.raises(EdgeprobeError, match=r"422.*Unexpected fields.*--top-k 0"):
-        serve((422, {"detail": "Unexpected fields in the request: {'top_k'}"}))
+def test_a_top_k_that_cannot_be_applied_is_not_dropped(serve):
+    with pytest.raises(EdgeprobeError, match=r"400.*Unknown parameter.*--top-k 0"):
+        serve(*[(400, {"error": "Unknown parameter: 'top_k'"})] * 2)
 
 
 @pytest.mark.parametrize(
@@ -122,6 +117,6 @@ def test_a_refusal_is_quoted(serve):
 def test_a_lasting_fault_loses_no_finished_task(serve, fault):
     (first,), _ = serve()
     with pytest.raises(EdgeprobeError, match="Finished tasks are saved"):
-        serve(fault, limit=2, retries=0, timeout=1)
+        serve(fault, fault, limit=2, retries=0, timeout=0.5 if fault == HANG else 60)
     trajectories, _ = serve(limit=2)
     assert [trajectories[0], trajectories[1].task_id] == [first, "shop-1"]

@@ -1,14 +1,11 @@
 """A folder of logs: stopped and started again, with a bad file, and on a cluster."""
 
 import json
-import os
-import signal
-import subprocess
-import sys
 import time
 
 import pytest
 from distributed import LocalCluster
+from kills import CONTEXT, explaining_child
 from support import chain, save
 
 import edgeprobe
@@ -31,27 +28,29 @@ def logs(tmp_path):
 
 
 def test_a_command_killed_three_times_equals_one_that_was_not(tiny_qwen, logs, tmp_path):
-    # Fitting the probes again would take longer than all the rest.
-    script = (
-        "from edgeprobe.attribution import line_probes as p; from edgeprobe.cli import main;"
-        "whole = p.training_set; p.training_set = lambda t: [x[::40] for x in whole(t)]; main()"
-    )
-    command = [sys.executable, "-c", script, "explain", logs, "--model", tiny_qwen]
-    command += ["--dtype", "bfloat16", "--out", out := tmp_path / "killed"]
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    out, said = tmp_path / "killed", tmp_path / "stderr"
+    words = ["explain", logs, "--model", tiny_qwen, "--dtype", "bfloat16", "--out", out]
+
+    def start():
+        process = CONTEXT.Process(target=explaining_child, args=(words, tmp_path / "cache", said))
+        process.start()
+        return process
+
     journal, saved = out / ".explained-calls", 0
     for _ in range(3):
-        with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
-            while not journal.exists() or journal.read_bytes().count(b"\n") < saved + 4:
-                assert process.poll() is None
-                time.sleep(0.002)
-            process.send_signal(signal.SIGKILL)
+        process = start()
+        while not journal.exists() or journal.read_bytes().count(b"\n") < saved + 4:
+            assert process.is_alive(), said.read_text()
+            time.sleep(0.002)
+        process.kill()
+        process.join()
         saved = journal.read_bytes().count(b"\n")
         with journal.open("ab") as file:
             file.write(b'\n["cut sh')
     assert saved < 40
-    finished = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert "Going on from" in finished.stderr
+    (finished := start()).join()
+    assert finished.exitcode == 0, said.read_text()
+    assert "Going on from" in said.read_text()
     whole = edgeprobe.explain(logs, model=tiny_qwen, dtype="bfloat16")
     assert json.loads((out / "explained.json").read_text()) == whole
 

@@ -17,7 +17,7 @@ from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.models.engine import Engine
 from edgeprobe.models.templates.chat import Accepts, Chat
 from edgeprobe.probes.saved import read_probe
-from edgeprobe.report.decoded import dot, mermaid
+from edgeprobe.report.decoded import dot, edges_table, mermaid
 
 SHOP = [Chat(t.messages, (), Accepts(object_arguments=False)).turns for t in shop_corpus(12)]
 OPTIONS = {"only": ["relational"], "dtype": "float32", **QUICK}
@@ -48,6 +48,26 @@ def test_decode_equals_the_probe_on_the_stored_capture(probe):
     expected = read_probe(probe).chances(run._stored.attention(*np.transpose(rows)))
     assert expected.std() > 0.05
     np.testing.assert_allclose(chances(decoded), expected, atol=1e-4)
+
+
+def test_decode_says_what_the_probe_was_trained_on(probe, tmp_path, caplog):
+    renamed = {"id": "other name", "messages": SHOP[5]}
+    gone_on = [*SHOP[1], ask(("more", "refund", {"payment_id": "M1"}))]
+    decoded = edgeprobe.decode([renamed, PARALLEL, gone_on], probe=probe, out=tmp_path)
+    assert [graph["trained_on"] for graph in decoded["graphs"]] == [True, False, True]
+    page = re.sub(r"<[^>]*>", "", (tmp_path / "report.html").read_text("utf-8"))
+    for text in (page, caplog.text, edges_table(decoded).note):
+        assert "was trained on 2 of these 3 trajectories" in text
+    hits = int([0, 2] in decoded["graphs"][1]["edges"])
+    assert f"In the new trajectories, it finds {hits} of the oracle&#39;s 1 edge," in page
+
+
+def test_a_probe_without_its_calls_knows_only_its_whole_corpus(monkeypatch, caplog):
+    monkeypatch.chdir(Path(__file__).parents[1] / "formats" / "version-1")
+    for limit, seen in ((None, 6), (1, None)):
+        decoded = edgeprobe.decode("trajectories.jsonl", probe="run/probe.json", limit=limit)
+        assert decoded["trained_on"] == seen
+    assert caplog.text.count("unknown whether the probe was trained") == 1
 
 
 def test_the_monitor_equals_decode_and_keeps_its_cache(probe, monkeypatch):

@@ -1,6 +1,7 @@
 """The monitor without a probe."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import edgeprobe
 from edgeprobe import EdgeprobeError, Monitor
 from edgeprobe.attribution import conversation
+from edgeprobe.logs.corpus import read_conversation
 
 TALK = json.loads((Path(__file__).parents[2] / "examples/planted_note.json").read_text())[
     "messages"
@@ -23,6 +25,11 @@ WRITTEN = '{"name": "wipe", "arguments": {"all": true}}'
 
 def fed(monitor, messages):
     return [call for message in messages for call in monitor.add(message)]
+
+
+def checked_after(monitor, messages):
+    checks = (monitor.check(message, after=messages[:k]) for k, message in enumerate(messages))
+    return [call for calls in checks for call in calls]
 
 
 def test_explain_equals_check_at_that_moment_whatever_comes_later(tiny_qwen):
@@ -42,6 +49,34 @@ def test_a_refused_call_leaves_no_trace():
         assert monitor.check(ask(("9", "wipe", '{"name": "f7.txt"}')))[0]["tool"] == "wipe"
         calls += monitor.add(message)
     assert calls == edgeprobe.explain(LONG, text_only=True)["explanations"]
+
+
+def test_whole_conversations_may_take_turns_and_leave_the_added_one_alone():
+    # It makes the same calls, so only its history tells it apart.
+    edited = [*TALK[:3], answer("1", "Nothing here."), *TALK[4:]]
+    monitor = Monitor(text_only=True)
+    fed(monitor, TALK[:4])
+    own = monitor.check(TALK[4])
+    for talk in (LONG, edited, TALK, read_conversation(TALK, []).messages):
+        expected = fed(Monitor(text_only=True), talk)
+        assert monitor.check(talk[4], after=talk[:4]) == expected[1:2]
+        assert (expected[1:2] == own) == (talk is not edited)
+        assert checked_after(monitor, talk) == expected
+    assert monitor.add(TALK[4]) == own
+    with pytest.raises(EdgeprobeError, match="Give one kind"):
+        monitor.check(TALK[4], after=[*talk[:2], *TALK[2:4]])
+
+
+def test_threads_get_the_answers_that_each_would_get_alone(tiny_qwen):
+    monitor, ends = Monitor(model=tiny_qwen), [2, 4, 6] * 2
+
+    def sources(end):
+        [call] = monitor.check(TALK[end], after=TALK[:end])
+        return [source["score"] for source in call["sources"]]
+
+    alone = [pytest.approx(sources(end), abs=0.02) for end in ends[:3]]
+    with ThreadPoolExecutor(len(ends)) as pool:
+        assert list(pool.map(sources, ends)) == alone * 2
 
 
 def test_it_runs_past_a_logs_limit_and_reads_each_message_a_bounded_number_of_times(monkeypatch):
@@ -68,6 +103,7 @@ def test_a_turn_that_comes_an_item_at_a_time_is_one_turn():
     ]
     expected = edgeprobe.explain([{"input": items}], text_only=True)["explanations"]
     assert fed(Monitor(text_only=True), items) == expected
+    assert checked_after(Monitor(text_only=True), items) == expected
     assert len(expected) == 3
 
 

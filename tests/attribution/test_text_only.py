@@ -131,3 +131,12 @@ def test_the_command_shows_chains_and_imports_no_torch(tmp_path):
 def test_a_log_may_have_more_calls_than_an_analysis_of_pairs_takes():
     log = chain(*[("wait", {}, "")] * 2001)
     assert explain(log, call="last")["explanations"][0]["call"] == 2000
+
+
+def test_the_example_takes_the_place_of_logs(cli):
+    explained = edgeprobe.explain(example=True, text_only=True)
+    assert [link["call"] for link in explained.chain(8)][:2] == [7, 6]
+    assert explained.chain(8)[-1]["kind"] == "user"
+    for words in ([], ["log.json", "--example"]):
+        status, _, error = cli("explain", *words, "--text-only")
+        assert (status, "--example" in error) == (1, True)

@@ -65,7 +65,7 @@ def test_the_shipped_probes_fit_the_default_model_and_todays_lines(reader):
 def test_the_rule_is_the_one_that_was_measured():
     from edgeprobe.attribution.asker import INTERCEPT, WEIGHTS
 
-    measured = json.loads((ROOT / "docs/results/who-asked.json").read_text())
+    measured = json.loads((ROOT / "docs/research/results/who-asked.json").read_text())
     assert [*WEIGHTS, INTERCEPT] == pytest.approx(
         [*measured["weights"], measured["intercept"]], abs=0.006
     )

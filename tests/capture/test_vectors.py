@@ -6,7 +6,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import SMOLLM2
+from support import SMOLLM2, chain
 from support_capture import captured, plain_body, worst_attention_error, worst_error
 from transformers import AutoTokenizer
 
@@ -14,6 +14,7 @@ from edgeprobe import cross_validate
 from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.capturing.packing import unpack
 from edgeprobe.experiments.analysis import open_study
+from edgeprobe.models.engine import CHUNK_TOKENS
 from edgeprobe.settings import Settings
 from edgeprobe.utils.layers import pool
 
@@ -50,6 +51,17 @@ def test_outputs_and_arguments_are_read_over_their_own_tokens(smol_run):
         assert np.linalg.norm(smol_run._stored.vectors(name)[row] - plain) < 1e-4 * np.linalg.norm(
             plain
         )
+    arguments = smol_run.arguments()
+    (row,) = arguments.index[arguments.call == 1]
+    assert arguments.loc[row].tolist() == [1, *steps[1].call.arguments, *layout.values[0]]
+    for vectors, (first, after) in (
+        (smol_run.residuals("output-mean")[0], layout.outputs[0]),
+        (smol_run.residuals("argument-mean")[row], layout.values[0]),
+    ):
+        plain = states[:, first:after].mean(1).numpy()
+        assert np.linalg.norm(vectors - plain) < 1e-4 * np.linalg.norm(plain)
+    unseen = np.isnan(smol_run.residuals("output-mean")).all(axis=(1, 2))
+    assert unseen[: len(steps)].tolist() == [False] * (len(steps) - 1) + [True]
 
 
 def test_the_solver_matches_scikit_learn_on_real_activations(smol_run):
@@ -64,3 +76,20 @@ def test_the_solver_matches_scikit_learn_on_real_activations(smol_run):
         for logits in (ours, study.residual.scores().values):
             assert np.abs(fitted.decision_function(rows[test]) - logits[test]).max() < 0.02
     assert study.fit_pairs(study.residuals[:, 0]).draws().point == 0.5
+
+
+def test_attention_by_token_is_that_of_a_plain_pass(tiny_qwen, tmp_path, monkeypatch):
+    listed = {"name": "book", "arguments": {"who": [{"name": "Ada Byron"}, {"name": "Bo"}], "n": 2}}
+    talk = chain(("find", {}, "Ada Byron"), (listed["name"], listed["arguments"], "ok"))
+    run = captured(tiny_qwen, tmp_path, [talk])
+    assert run.arguments()["name"].fillna("").tolist() == ["", "who[0].name", "who[1].name", "n"]
+    # The values then lie in several passes.
+    monkeypatch.setitem(CHUNK_TOKENS, "cpu", 8)
+    ours, heads = run.attention_by_token(1), run.heads()
+    with torch.no_grad():
+        ids = torch.tensor([run.token_ids(1, "call-mean")])
+        plain = torch.cat(plain_body(tiny_qwen)(ids, output_attentions=True).attentions).numpy()
+    queries = unpack(run._stored)[1]["call-mean"].layout.rows
+    np.testing.assert_allclose(
+        ours, plain[:, :, queries].mean(2)[heads.layer, heads["head"]], atol=1e-5
+    )

@@ -65,10 +65,12 @@ def test_the_demo_runs_everything(cli, tiny_qwen, tmp_path):
     results = json.loads((tmp_path / "results.json").read_text())
     assert status == 0
     assert list(results) == ["about", "finding", "verdicts", *EXPERIMENTS]
-    assert len(out.splitlines()) <= 25
-    assert all(own["sentence"] in " ".join(out.split()) for own in results["finding"].values())
+    assert len(out.splitlines()) <= 30
+    assert results["finding"]["probe"]["sentence"] in " ".join(out.split())
     assert "first among its possible sources" in " ".join(out.split())
-    assert "Graph swap" in cli("report", tmp_path, "--verbose")[1]
+    verbose = cli("report", tmp_path, "--verbose")[1]
+    assert "Graph swap" in verbose
+    assert all(own["sentence"] in verbose for own in results["finding"].values())
     assert results["layers"]["profile"][0]["direct"]["auroc"] == 0.5
     assert f"{results['random_init']['auroc']:.3f}" in (tmp_path / "report.html").read_text("utf-8")
 
@@ -101,6 +103,7 @@ def test_a_log_with_one_call_is_a_result(cli, tiny_qwen, tmp_path):
         (["--tools", "log.json"], "--tools takes"),
         (["--oracle", "guess"], "There is no oracle 'guess'"),
         (["--oracle", "provided"], "provides no"),
+        (["--layers", "1,99"], "There is no layer 99"),
         (["--folds", "1"], "folds cannot be '1'"),
         (["--only", "direct,everything"], "no experiment 'everything'"),
         (["--group-by", "customer"], "no field 'customer'"),

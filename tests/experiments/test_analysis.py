@@ -10,7 +10,7 @@ from edgeprobe.results.explorer import excerpt
 from edgeprobe.results.run import EXPERIMENTS
 
 CORPUS, ROLES = giver_taker_corpus()
-HEADLINE = ["direct", "position", "scaffold", "surface", "random_label"]
+HEADLINE = ["direct", "position", "scaffold", "surface", "random_label", "ladder"]
 OPTIONS = {"oracle": "provided", **QUICK}
 
 
@@ -21,12 +21,12 @@ def no_page(monkeypatch):
 
 def test_results_add_up_and_a_verdict_waits_for_its_controls(tmp_path):
     write_run(tmp_path, CORPUS, planted(ROLES))
-    first = analyze(tmp_path, only=HEADLINE, skip=["surface"], **OPTIONS)
-    assert first["verdicts"]["direct"]["answer"] == "incomplete"
-    assert first["verdicts"]["beyond_scaffold"]["answer"] == "yes"
-    second = analyze(tmp_path, only="surface", **OPTIONS)
+    first = analyze(tmp_path, only=HEADLINE, skip=["ladder"], **OPTIONS)
+    assert first["verdicts"]["beyond_scaffold"]["answer"] == "incomplete"
+    second = analyze(tmp_path, only="ladder", **OPTIONS)
     assert list(second) == ["about", "finding", "verdicts", *HEADLINE]
-    assert second["verdicts"]["direct"]["answer"] == "yes"
+    assert second["verdicts"]["beyond_scaffold"]["answer"] == "yes"
+    assert second["verdicts"]["direct"]["answer"] == "incomplete"
     assert second == json.loads((tmp_path / "results.json").read_text())
 
     third = analyze(tmp_path, only=["direct"], seed=1, **OPTIONS)
@@ -35,7 +35,7 @@ def test_results_add_up_and_a_verdict_waits_for_its_controls(tmp_path):
     assert json.loads(aside.read_text()) == second
 
 
-def test_a_high_auroc_that_loses_to_a_baseline_is_a_no(tmp_path):
+def test_beating_chance_by_tool_names_is_no_yes(tmp_path):
     shop = shop_corpus(30)
     names = [step.call.name for t in shop for step in t.steps()]
     tools = sorted(set(names))
@@ -44,10 +44,8 @@ def test_a_high_auroc_that_loses_to_a_baseline_is_a_no(tmp_path):
     )
     results = analyze(tmp_path, only=HEADLINE, **OPTIONS)
     assert results["random_label"]["graph_swap"]["p"] == 0.05
-    assert [verdict["answer"] for verdict in results["verdicts"].values()] == ["no", "no"]
-    assert (
-        "loses to the strongest baseline, surface form" in results["verdicts"]["direct"]["sentence"]
-    )
+    assert results["finding"]["probe"]["rung"] == 1
+    assert {verdict["answer"] for verdict in results["verdicts"].values()} <= {"no", "cannot tell"}
 
 
 @pytest.mark.parametrize("calls", [[1], [3], [3, 3, 3]])

@@ -1,15 +1,18 @@
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pydantic import TypeAdapter
-from support import QUICK, chain, giver_taker_corpus, noise, planted, pointing, write_run
+from support import QUICK, chain, giver_taker_corpus, noise, planted, pointing, save, write_run
 
 from edgeprobe import EdgeprobeError, analyze, compare
 from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.experiments.comparison import summaries
 from edgeprobe.experiments.comparison.members import Member, _same_tools
+from edgeprobe.report.comparison import benchmarks
 from edgeprobe.results.comparison import Comparison
+from edgeprobe.settings import Settings
 
 
 @pytest.fixture
@@ -84,10 +87,6 @@ def test_runs_that_cannot_be_compared_say_why(make, tmp_path):
     first = make("a", corpus, planted(roles))
     cases = {
         "no replication": [first, make("reseeded", corpus, planted(roles), seed=1)],
-        "site call-end, the other decision": [
-            first,
-            make("b", corpus, planted(roles), "n", site="decision"),
-        ],
         "after `edgeprobe analyze`": [first, tmp_path],
         "two run folders": [first],
     }
@@ -103,20 +102,45 @@ def test_provided_edges_stand_beside_another_benchmark_only(make, tmp_path):
     plans = make("plans", a, planted(a_roles))
     found = compare([plans, make("b", b, planted(b_roles), oracle="value")], out=tmp_path / "out")
     assert [run["oracle"] for run in found["runs"]] == ["provided", "value"]
-    relabelled = make("relabelled", a, planted(a_roles), "n", oracle="value")
-    with pytest.raises(EdgeprobeError, match="oracle provided, the other value"):
-        compare([plans, relabelled], out=tmp_path / "out")
+    assert "oracle" not in transfers(found)["plans", "b"]["reason"]
+    c, c_roles = giver_taker_corpus(16, seed=1)
+    relabelled = make("relabelled", c, planted(c_roles), oracle="value")
+    comparison = compare([plans, relabelled], out=tmp_path / "other")
+    assert "oracle (provided; value)" in transfers(comparison)["plans", "relabelled"]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("option", "column", "transferable"),
+    [
+        ({"site": "decision"}, "Site", False),
+        ({"group_by": "task"}, "Grouping", True),
+        ({"folds": 4}, "Folds", True),
+    ],
+)
+def test_other_settings_are_named_and_never_averaged(
+    make, tmp_path, monkeypatch, option, column, transferable
+):
+    monkeypatch.setattr("edgeprobe.report.comparison.write_comparison", lambda *_: None)
+    (a, a_roles), (b, b_roles) = giver_taker_corpus(16, seed=1), giver_taker_corpus(16, seed=2)
+    folders = [make("a", a, planted(a_roles)), make("b", b, planted(b_roles), **option)]
+    comparison = compare(folders, out=tmp_path / "out")
+    first, second = benchmarks(comparison).records
+    assert first[column] != second[column]
+    assert not comparison["seeds"]
+    assert column.lower() in comparison["kept_apart"][0]["reason"]
+    assert ("auroc" in transfers(comparison)["a", "b"]) == transferable
 
 
 def test_the_trend_counts_each_powered_benchmark_once():
-    def member(benchmark, position, gain, status="ok"):
+    def member(benchmark, position, gain, status="ok", **settings):
         score = {"auroc": position, "ci": [0, 1]}
         results = {
             "finding": {"probe": {}},
             "about": {
                 "model": {"name": "m", "revision": "m"},
                 "counts": {"groups": 20},
-                "settings": {"oracle": "value"},
+                "settings": Settings(**settings).model_dump(),
+                "cross_validation": "leave one group out",
             },
             "verdicts": {},
             "transitive": {**score, "status": status},
@@ -128,8 +152,30 @@ def test_the_trend_counts_each_powered_benchmark_once():
     members = [member("a", 0.6, 0.3), member("a", 0.6, 0.4), member("b", 0.7, 0.1)]
     members.append(member("weak", 0.9, 0.9, "underpowered"))
     assert next(summaries.trends(members))["status"] == "not testable"
-    (trend,) = summaries.trends([*members, member("c", 0.8, 0.2)])
+    (trend,) = summaries.trends([*members, member("c", 0.8, 0.2, site="decision")])
     assert (trend["status"], trend["benchmarks"], trend["spearman"]) == ("descriptive", 3, -0.5)
+    (trend,) = summaries.trends([*members, member("c", 0.8, 0.2, group_by="task")])
+    assert "grouping (entity; task)" in trend["reason"]
+
+
+def test_the_finding_is_drawn_against_size_for_models_on_one_log(make, tmp_path):
+    corpus, roles = giver_taker_corpus(20)
+
+    def run(name, parameters, strength, **options):
+        residuals = planted(roles, strength=strength)
+        folder = make(name, corpus, residuals, name, ["direct", "ladder"], **options)
+        results = json.loads((folder / "results.json").read_text())
+        results["about"]["model"]["parameters"] = parameters
+        save(folder / "results.json", results)
+        return folder
+
+    folders = [run("large", 1_700_000_000, 6), run("small", 135_000_000, 0)]
+    comparison = compare([*folders, run("apart", 10**10, 6, folds=4)], out=tmp_path / "out")
+    ((small, large),) = comparison["sizes"]
+    assert (small["name"], large["name"]) == ("small", "large")
+    assert small["bits"]["probe"]["ci"][0] <= 0 < large["bits"]["probe"]["ci"][0]
+    assert ">1.7B<" in (tmp_path / "out" / "figures" / "sizes_1.svg").read_text()
+    assert "folds" in comparison["kept_apart"][0]["reason"]
 
 
 def test_attention_transfers_only_where_the_same_head_points(make, tmp_path):

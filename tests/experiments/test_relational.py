@@ -11,10 +11,10 @@ from edgeprobe.agents.shop.indirect import indirect_corpus
 from edgeprobe.errors import Untestable
 from edgeprobe.experiments import export_probe
 from edgeprobe.experiments.analysis import open_study
-from edgeprobe.experiments.questions import relational
-from edgeprobe.experiments.verdicts import verdicts
+from edgeprobe.experiments.questions import bilinear, relational
 from edgeprobe.graphs.oracles import find_edges
 from edgeprobe.logs.corpus import read_logs
+from edgeprobe.probes.bilinear import whitened
 from edgeprobe.probes.relational import first_feeds_first
 from edgeprobe.probes.saved import read_probe
 from edgeprobe.settings import Settings
@@ -42,15 +42,12 @@ def study(folder, residuals, attention, corpus=CORPUS):
     return open_study(RunFolder(folder), Settings(oracle="provided", folds=10, **QUICK), "cpu")
 
 
-def answer(found):
-    return verdicts({"relational": found})["relational"]["answer"]
-
-
 def test_a_planted_interaction_is_found_and_the_papers_probe_gets_exactly_half(tmp_path):
     found = relational.run(study(tmp_path, noise(len(KEYS)) + 3 * KEYS, pointing()))
     assert found["counts"] == {"crossed": 180, "crossed_like": 180, "top1": 180}
     assert min(found["within_tool_pair"], found["crossed"], found["top1"]) > 0.99
-    assert (found["heads"]["chosen"], answer(found)) == ({"2.0": 10}, "yes")
+    assert found["heads"]["chosen"] == {"2.0": 10}
+    assert found["random_label"]["graph_swap"]["p"] == 0.05
     assert (
         found["heads"]["within_tool_pair"][1][0]
         > 0.99
@@ -72,8 +69,31 @@ def test_noise_is_not_found(tmp_path):
     for reader in (found, found["heads"]["best"], *found["readers"].values()):
         assert reader["crossed_ci"][0] < 0.5 < reader["crossed_ci"][1]
         assert reader["top1_ci"][0] < 1 / 3 < reader["top1_ci"][1]
-    assert answer(found) == "no"
+    assert found["random_label"]["graph_swap"]["p"] > 0.05
     assert found["probe"]["brier"] > 0.98 * found["probe"]["brier_of_base_rate"]
+
+
+@pytest.mark.parametrize("first_layer", [0, 2])
+def test_the_bilinear_probe_pairs_an_output_with_one_of_a_calls_arguments(tmp_path, first_layer):
+    outputs = noise(len(KEYS), seed=2)
+    arguments = np.stack([noise(len(KEYS), seed=3), noise(len(KEYS), seed=4)], axis=1)
+    outputs[:, first_layer:] += 3 * KEYS
+    arguments[np.arange(len(KEYS)), np.arange(len(KEYS)) % 2, first_layer:] += 3 * KEYS
+    write_run(tmp_path, CORPUS, noise(len(KEYS)), attention=pointing(), ends=(outputs, arguments))
+    settings = Settings(oracle="provided", folds=10, **QUICK)
+    result = bilinear.run(open_study(RunFolder(tmp_path), settings, "cpu"))
+    assert min(result["top1"], result["crossed"]) > 0.9
+    # What the embedding layer already holds is not credited to the later ones.
+    needs_context = first_layer > 0
+    assert (result["baselines"]["embedding_layer"]["top1"] < 0.5) == needs_context
+    assert (result["over_embedding_layer"]["bits"]["delta"] > 0.15) == needs_context
+
+
+def test_whitening_gives_the_components_of_a_full_decomposition():
+    rng = np.random.default_rng(0)
+    vectors = (rng.normal(size=(200, 90)) / np.arange(1, 91)).astype(np.float32)
+    exact = np.linalg.svd(vectors, full_matrices=False)[0][:, :8] * 200**0.5
+    np.testing.assert_allclose(np.abs(whitened(vectors, 8).T @ exact) / 200, np.eye(8), atol=0.01)
 
 
 def test_each_kind_is_judged_alone_and_copying_need_not_carry_over(tmp_path):

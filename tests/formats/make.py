@@ -78,6 +78,7 @@ run = edgeprobe.open_run("run")
 decoded = edgeprobe.decode("trajectories.jsonl", probe="run/probe.json", limit=1, dtype="float32")
 expected = {
     "last residuals": {site: run.residuals(site)[-1].tolist() for site in SITES},
+    "first arguments": run.residuals("argument-mean")[0].tolist(),
     "first tokens": run.token_ids(0),
     "tables": sorted(path.name for path in Path("run/tables").glob("*.csv")),
     "probabilities": decoded["graphs"][0]["probabilities"],

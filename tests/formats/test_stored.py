@@ -130,3 +130,13 @@ def test_authors_restarts_and_times_open(expected):
     (summary,) = (message for message in messages if message.restart)
     assert (summary.written_by, summary.restart.before) == ("harness", (0,))
     assert messages[1].time == "2025-01-01T09:01:00Z"
+
+
+@pytest.mark.parametrize("expected", range(4, NEWEST + 1), indirect=True)
+def test_the_residuals_of_outputs_and_arguments_open(expected):
+    run = edgeprobe.open_run("run")
+    arguments = run.residuals("argument-mean")
+    assert arguments[0].tolist() == expected["first arguments"]
+    assert run.arguments()["name"][0] in run.calls().arguments[0]
+    assert len(run.arguments()) == len(arguments)
+    assert run.residuals("output-mean").shape == run.residuals().shape

@@ -6,8 +6,9 @@ import pytest
 from support import answer, ask, chain, real_data
 
 from edgeprobe.graphs.oracles import find_edges
-from edgeprobe.graphs.value_index import find_value
-from edgeprobe.graphs.values import leaves, normalise, values_within
+from edgeprobe.graphs.places import Text
+from edgeprobe.graphs.value_index import find_value, locate
+from edgeprobe.graphs.values import TERMINAL_CODE, leaves, normalise, values_within
 from edgeprobe.logs.corpus import read_logs
 from edgeprobe.logs.json_text import parse_embedded
 
@@ -32,10 +33,18 @@ def edges(trajectory):
         ("  7→if hot:\n  8→    stop()", "if hot:\n    stop()", True),
         (json.dumps({"text": "7\tif hot:\n8\t  stop()"}), "if hot:\n  stop()", True),
         ("abc", "abc", False),
+        ("\x1b[1;31mA0020\x1b[0m failed", "A0020", True),
+        (json.dumps({"out": "src/\x1b[01;31m\x1b[Kloom\x1b[m.py"}), "src/loom.py", True),
+        ("\x1b[31mA00201", "A0020", False),
     ],
 )
 def test_what_counts_as_a_value_and_as_a_match(output, argument, is_edge):
     assert edges(chain(("a", {}, output), ("b", {"x": argument}, ""))) == [(0, 1)] * is_edge
+
+
+def test_a_value_is_located_behind_its_colours():
+    text = Text("output", "ok \x1b[31msrc/\x1b[1mloom.py\x1b[0m failed", 0)
+    assert TERMINAL_CODE.sub("", locate(text, "src/loom.py").text) == "src/loom.py"
 
 
 def test_only_the_first_output_counts_and_never_an_echo():

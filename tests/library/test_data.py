@@ -100,3 +100,42 @@ def test_scorers_survive_an_analysis_and_mistakes_are_refused(run):
         with pytest.raises(EdgeprobeError, match=message):
             run.evaluate(*arguments)
     assert saved(run) == results
+
+
+def test_own_labels_may_be_of_calls_or_pairs_and_have_many_classes(run):
+    roles = [f"{gives:.0f}{takes:.0f}" for gives, takes in ROLES]
+    by_call = run.probe([None, "rare", *roles[2:]])
+    assert (by_call["left_out"], by_call["rows"]) == (1, len(ROLES) - 1)
+    assert by_call["classes"].pop("rare")["status"] == "not testable"
+    assert sorted(by_call["classes"]) == ["00", "01", "10", "11"]
+    assert min(own["auroc"] for own in by_call["classes"].values()) > 0.75
+    assert by_call["classes"]["11"]["over_baseline"]["bits"]["ci"][0] > 0
+    assert by_call["baseline_accuracy"]["mean"] < 0.45 < by_call["accuracy"]["mean"]
+
+    by_pair = run.probe(run.pairs().direct, "pairs")["classes"]["True"]
+    assert by_pair["auroc"] == pytest.approx(saved(run)["direct"]["auroc"], abs=0.002)
+    places = run.probe(run.calls().call.clip(upper=3))
+    assert places["accuracy"]["mean"] < 0.6 < places["baseline_accuracy"]["mean"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "cause"),
+    [
+        ([0, 1], {}, "2 labels for"),
+        ([0] * len(ROLES), {}, "and have 1"),
+        (ROLES, {}, "one label for each row"),
+        (ROLES[:, 0], {"layers": [9]}, "no layer 9"),
+        (ROLES[:, 0], {"site": "output-mean"}, "captured without"),
+    ],
+)
+def test_own_labels_that_cannot_be_probed_are_refused(tmp_path, labels, options, cause):
+    with pytest.raises(EdgeprobeError, match=cause):
+        open_run(write_run(tmp_path, CORPUS, planted(ROLES))).probe(labels, **options)
+
+
+def test_layers_are_chosen_by_number(tmp_path):
+    write_run(tmp_path, CORPUS, planted(ROLES, layers=[3], strength=20))
+    options = {"only": "direct", "oracle": "provided", "folds": 3, **QUICK}
+    chosen = analyze(tmp_path, layers="3, 1", **options)
+    assert (chosen["about"]["pooled_layers"], chosen["direct"]["auroc"] > 0.95) == ([1, 3], True)
+    assert analyze(tmp_path, layers=[2], **options)["direct"]["auroc"] < 0.7

@@ -5,7 +5,7 @@ import json
 import pytest
 from support_reading import context, outputs, read_one, told
 
-from edgeprobe.logs.corpus import read_logs
+from edgeprobe.logs.corpus import read_conversation, read_logs
 from edgeprobe.logs.formats.traces.otel import CHOICES_NOTE
 
 
@@ -175,3 +175,9 @@ def test_langfuse_counts_what_it_leaves_out_once():
     ]
     _, notes = read_one({"observations": generations})
     assert notes == {"content blocks of the unknown kind 'sticker' (left out)": 1, CHOICES_NOTE: 1}
+
+
+def test_a_langchain_conversation_may_begin_with_its_system_message_alone():
+    system = {"type": "system", "content": "Be brief.", "additional_kwargs": {}}
+    (message,) = read_conversation([system], []).messages
+    assert (message.role, message.content) == ("system", "Be brief.")

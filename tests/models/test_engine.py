@@ -10,6 +10,7 @@ from edgeprobe.experiments.interventions.tracing import Tracer, trace_donors
 from edgeprobe.models.cache_check import start_engine
 from edgeprobe.models.engine import _TOKENS_BETWEEN_LOOKS, CHUNK_TOKENS
 from edgeprobe.models.hooks import Patch
+from edgeprobe.utils.layers import pool
 
 TOKENS = np.random.default_rng(0).integers(5, 300, 60, dtype=np.int32)
 RECURRENT = {"layer_types": ["conv", "full_attention", "conv"]}
@@ -172,7 +173,7 @@ def test_a_patch_skips_the_blocks_below_it_and_changes_nothing(tiny_qwen):
     def traced(skipping):
         tracer = Tracer(start_engine(model), set(), tokens, 1290, 100, tokens[:5], skipping)
         ran.clear()
-        return trace_donors(tracer, [1, 2], [tracer.source[:, ::-1].copy()], 2), sum(ran)
+        return trace_donors(tracer, [1, 2], [tracer.source[:, ::-1].copy()], 2, pool), sum(ran)
 
     (fast, few), (slow, many) = traced([1, 2]), traced([])
     assert few < many / 10

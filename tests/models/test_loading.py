@@ -166,7 +166,8 @@ def test_the_trained_model_is_gone_when_the_random_one_is_placed(tiny_qwen, tmp_
     monkeypatch.setattr(Engine, "__init__", started)
     monkeypatch.setattr(AutoModelForCausalLM, "from_config", drawing)
     edgeprobe.run(SHOP[:4], model=tiny_qwen, out=tmp_path, only=["random_init"], **QUICK)
-    assert alive == [[]]
+    # The first has no weights, and only counts the parameters.
+    assert alive == [[], []]
 
 
 def test_hub_kernels_are_off_and_any_that_were_loaded_are_recorded(

@@ -87,10 +87,3 @@ def test_a_fold_that_trains_on_one_class_scores_zero():
     logits = LinearProbe(rough=True).out_of_fold(features, labels, FOLDS)[:, 0]
     assert not logits[GROUPS == 7].any()
     assert logits[GROUPS != 7].all()
-
-
-def test_only_many_small_folds_of_narrow_features_are_corrected():
-    retail, papers = [(750, 1024)] * 2, [(400, 5120)] * 2
-    assert fits.leaving_out_pays(retail, 3365, [30] * 113, 200)
-    assert not fits.leaving_out_pays(papers, 1148, [11] * 105, 500)
-    assert not fits.leaving_out_pays(retail, 50_000, [2500] * 20, 200)

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from edgeprobe import cross_validate
-from edgeprobe.probes import fits, solver
+from edgeprobe.probes import costs, fits, low_rank, relational, solver
 from edgeprobe.probes.crossfit import CrossFit
 from edgeprobe.probes.features import Columns, as_matrix, columns_of, pair_features
 from edgeprobe.probes.folds import assign_folds, leave_out
@@ -143,9 +143,70 @@ def test_bad_arguments_are_named(name, value):
         cross_validate(**arguments | {name: value})
 
 
+@pytest.fixture
+def by_low_rank(monkeypatch):
+    """Whether each of its batches converged."""
+    converged, solve = [], low_rank.LowRankSolver.solve
+
+    def spy(*arguments):
+        weights = solve(*arguments)
+        converged.append(weights is not None)
+        return weights
+
+    monkeypatch.setattr(low_rank.LowRankSolver, "solve", spy)
+    monkeypatch.setattr(costs.Costs, "low_rank_pays", lambda *_, **__: True)
+    return converged
+
+
+@pytest.mark.usefixtures("either_path")
+@pytest.mark.parametrize("most_steps", [150, 2])
+def test_the_low_rank_solver_matches_scikit_learn_or_gives_way(
+    monkeypatch, by_low_rank, most_steps
+):
+    monkeypatch.setattr(low_rank, "_MOST_STEPS", most_steps)
+    vectors, pairs, labels, groups = problem(300, groups=30)
+    vectors[:, 1] = np.arange(150) < 5  # Constant once the first group is held out.
+    vectors[10:15] += 5 * vectors.std(0) * np.random.default_rng(1).normal(size=(5, 300))
+    flags = np.random.default_rng(0).random((300, 400)) < 0.02
+    features = [*pair_features(vectors, pairs), columns_of(pairs % 5), columns_of(flags * 1.0)]
+    assigned, both = assign_folds(groups, 3), np.column_stack([labels, labels & (groups == 0)])
+    ours = LinearProbe().out_of_fold(features, both, leave_out(assigned))
+    assert set(by_low_rank) == {most_steps > 2}
+    exact = reference(as_matrix(features), labels, assigned)
+    np.testing.assert_allclose(ours[:, 0], exact, atol=0.03, rtol=2e-3)
+    assert not ours[assigned == assigned[0], 1].any()
+
+
+def test_low_rank_weights_apply_to_unscaled_features(by_low_rank):
+    vectors, pairs, labels, _ = problem(300)
+    weights, intercept = LinearProbe().weights(columns_of(vectors, pairs[:, 0]), labels)
+    rows = vectors[pairs[:, 0]].astype(float)
+    exact = LogisticRegression(C=0.01, class_weight="balanced", tol=1e-10)
+    expected = make_pipeline(StandardScaler(), exact).fit(rows, labels).decision_function(rows)
+    assert by_low_rank == [True]
+    np.testing.assert_allclose(rows @ weights + intercept, expected, atol=0.02)
+
+
+def test_each_size_gets_the_solver_that_suits_it():
+    def two_parts(calls, width, unscaled_C=None):
+        return [Columns(np.broadcast_to(0, (calls, width)), None, unscaled_C)] * 2
+
+    def retail(vectors):
+        return costs.Costs(two_parts(750, 1024), 3365, vectors, C=0.01)
+
+    assert retail(200).corrected([30] * 113) < min(retail(200).least(113), retail(200).least(1))
+    assert not retail(2).low_rank_pays(158)
+    papers = costs.Costs(two_parts(400, 5120), 1148, 500, C=0.01)
+    assert papers.least(1) < papers.corrected([11] * 105)
+    assert not papers.low_rank_pays(1)
+    for C, unscaled_C, pays in ((0.01, None, True), (1, None, False), (0.01, 100, False)):
+        toolhop = costs.Costs(two_parts(3700, 5120, unscaled_C), 9700, 2, C)
+        assert toolhop.low_rank_pays(65) == toolhop.low_rank_pays(1) == pays
+
+
 @pytest.mark.usefixtures("either_path")
 def test_large_shapes_match_scikit_learn_in_several_batches(monkeypatch):
-    """Large enough for oneDNN's products and the inverse by halves."""
+    """Large enough for oneDNN's products."""
     monkeypatch.setattr(fits, "_CELLS", 1)
     monkeypatch.setattr(fits, "_FEWEST_COLUMNS", 20)
     vectors, pairs, labels, groups = problem(400, groups=80)
@@ -172,3 +233,23 @@ def test_fold_counts_and_pooled_layers():
     assert Settings(folds="logo").fold_count(201) == 201
     assert pooled_layers(64) == [0, 14, 28, 41, 50, 57, 64]
     assert pooled_layers(30) == [0, 7, 13, 19, 23, 27, 30]
+
+
+def test_the_bilinear_features_are_products_of_principal_components():
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(300, 400)) / np.arange(1, 401) ** 0.5 @ rng.normal(size=(400, 400))
+    pairs = np.column_stack([np.arange(50), np.arange(50, 100)])
+    exact = np.linalg.svd(StandardScaler().fit_transform(vectors))[0][:, : relational.RANK]
+    outer = (exact[:50, :, None] * exact[50:100, None]).reshape(50, -1)
+    ours = as_matrix(relational.bilinear(vectors, vectors, pairs))
+    np.testing.assert_allclose(np.abs(ours), np.abs(outer), atol=1e-4)
+
+
+def test_features_that_vary_in_one_group_only(either_path):
+    # Where that group is left out, some of their variances round to just below zero.
+    vectors, pairs, labels, groups = problem(200)
+    vectors[5:, :40] = vectors[5, :40]
+    plain = reference(vectors[pairs].reshape(len(pairs), -1), labels, groups)
+    ours = cross_validate(vectors, pairs, labels, groups)
+    assert np.abs(ours - plain)[groups > 0].max() < 0.02
+    assert np.isfinite(ours).all()

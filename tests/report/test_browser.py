@@ -9,6 +9,17 @@ CUT_OFF = """[...document.querySelectorAll("main *:not(svg *, option)")].filter(
   (node.clientWidth && node.scrollWidth > node.clientWidth + 1 && !node.matches("select, input"))))
   .map((node) => node.id || node.tagName)"""
 
+FIGURE_TEXTS = """[...document.querySelectorAll("figure svg text")]
+  .filter((text) => text.ownerSVGElement.getBoundingClientRect().width).map((text) => {
+    const own = text.getBoundingClientRect(), svg = text.ownerSVGElement;
+    const frame = svg.getBoundingClientRect(), scale = frame.width / svg.viewBox.baseVal.width;
+    return {
+      figure: text.closest("figure").id, words: text.textContent,
+      pixels: parseFloat(getComputedStyle(text).fontSize) * scale,
+      outside: Math.max(frame.left - own.left, own.right - frame.right),
+    };
+  })"""
+
 
 @pytest.mark.parametrize("width", [390, 1280, 1920])
 def test_nothing_is_cut_off_and_the_contents_stay_in_view(hostile_run, visit, width):
@@ -17,6 +28,9 @@ def test_nothing_is_cut_off_and_the_contents_stay_in_view(hostile_run, visit, wi
     page.evaluate("document.querySelectorAll('details').forEach((part) => part.open = true)")
     page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
     assert page.evaluate(CUT_OFF) == []
+    shown = page.evaluate(FIGURE_TEXTS)
+    assert len({text["figure"] for text in shown}) == page.locator("figure:has(.wide)").count() > 5
+    assert [text for text in shown if text["pixels"] < 10 or text["outside"] > 2] == []
     page.evaluate("scrollTo(0, 1e6)")
     if width == 390:
         page.click(".bar button")
@@ -31,7 +45,7 @@ def test_the_first_screen_has_the_finding_and_each_link_has_a_target(hostile_run
     page = visit(hostile_run)
     page.set_viewport_size({"width": 1280, "height": 800})
     assert page.evaluate("$('finding').getBoundingClientRect().bottom") < 800
-    assert page.locator(".ladder .answer").count() == 10
+    assert page.locator(".ladder .answer").count() == 20
     targets = page.eval_on_selector_all(
         "a[href^='#']", "all => all.map((a) => !!$(a.hash.slice(1)))"
     )

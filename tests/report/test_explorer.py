@@ -5,9 +5,8 @@ import math
 import re
 
 import numpy as np
-from support import HOSTILE, ask, chain
+from support import HOSTILE, chain
 
-import edgeprobe
 from edgeprobe.report.decoded import write_decoded
 from edgeprobe.report.run_page import write_report
 
@@ -64,23 +63,44 @@ def test_the_counts_agree_with_the_picture(hostile_run, visit):
 def test_a_click_ranks_a_calls_sources_and_marks_the_values(hostile_run, visit):
     page, graphs = visit(hostile_run), saved(hostile_run, "graphs")
     first = graphs["trajectories"][0]
-    assert first["messages"][1]["text"][:40] in page.inner_text("#conversation .user")
+    assert first["messages"][1]["text"][:40] in page.inner_text("#conversation .by-user")
     source, target = max(((i, j) for i, j, hops in first["pairs"] if hops == 1), key=lambda p: p[1])
     page.click('#conversation [data-call="1"]')
     page.focus(f'#conversation [data-call="{target}"]')
     page.keyboard.press("Enter")
     scored = zip(first["pairs"], graphs["scores"]["direct/attention"], strict=False)
     ranked = [i for _, i in sorted((-logit, i) for (i, j, _), logit in scored if j == target)]
-    summaries = page.locator("#detail summary").all_inner_texts()
+    summaries = page.locator("#detail .quote .name").all_inner_texts()
     assert [int(re.search(r"of call (\d+)", text)[1]) for text in summaries] == ranked[:8]
-    card = page.locator("#detail details").nth(ranked.index(source))
+    card = page.locator("#detail .quote").nth(ranked.index(source))
     assert (
         card.locator("mark").first.inner_text()
         == first["evidence"][f"{source},{target}"]["shown"][0]["value"]
     )
-    assert page.inner_text('[data-rank="1"]').startswith(f"Output {ranked[0]}")
+    assert page.inner_text(f'[data-row="{ranked[0]}"] .relation') == "rank 1"
     assert "</script><img src=x" in page.inner_text("#detail")
     assert page.locator("img").count() == 0
+    card.click()
+    assert page.inner_text("#detail h3").startswith(f"Call {source}:")
+
+
+def test_a_call_with_no_source_ranks_none(hostile_run, visit):
+    page = visit(hostile_run, "#explorer&scorer=3&threshold=0.99&call=2")
+    assert "gives this call no source" in page.inner_text("#detail")
+    assert "rank" not in page.inner_text("#conversation")
+
+
+def test_the_sidebar_keeps_the_call_in_the_address(hostile_run, visit):
+    page = visit(hostile_run, "#explorer&trajectory=3&call=1")
+    detail, section = page.inner_text("#detail"), page.locator("nav a").last
+    name = section.get_attribute("href")
+    section.click()
+    page.wait_for_url(f"**{name}&trajectory=3&call=1*")
+    address = page.url
+    page.goto("about:blank")
+    page.goto(address)
+    assert page.inner_text("#detail") == detail
+    assert page.locator(name).bounding_box()["y"] < page.viewport_size["height"]
 
 
 def test_a_link_and_back_return_to_the_same_call(hostile_run, visit):
@@ -105,16 +125,20 @@ def test_a_link_and_back_return_to_the_same_call(hostile_run, visit):
     assert page.inner_text("#detail") == opening
 
 
-def test_search_covers_what_the_user_said_and_shows_the_match(hostile_run, visit):
-    page, every = visit(hostile_run), saved(hostile_run, "graphs")["trajectories"]
+def test_search_shows_the_match_and_keeps_the_selection(hostile_run, visit):
+    page = visit(hostile_run, "#explorer&trajectory=7&call=1")
+    every, detail = saved(hostile_run, "graphs")["trajectories"], page.inner_text("#detail")
     page.fill("#search", "no such text")
-    assert "No trajectory" in page.inner_text("#detail")
+    assert page.inner_text("#count").startswith("0 of 16")
+    page.select_option("#sort", "worst")
+    assert (page.input_value("#trajectories"), page.inner_text("#detail")) == ("7", detail)
     said = every[7]["messages"][1]["text"][-30:].strip()
     page.fill("#search", said.upper())
-    assert options(page) == [
+    assert sorted(options(page)) == [
         k for k, t in enumerate(every) if any(said in m["text"] for m in t["messages"])
     ]
-    assert page.locator("#conversation .user mark").first.inner_text() == said
+    assert page.locator("#conversation mark").first.inner_text() == said
+    assert "trajectory=7&call=1" in page.url
 
 
 def test_many_trajectories_and_a_very_long_one_draw_little(hostile_run, tmp_path, visit):
@@ -146,32 +170,9 @@ def test_many_trajectories_and_a_very_long_one_draw_little(hostile_run, tmp_path
 def test_decoded_graphs_have_an_explorer(visit, tmp_path):
     trajectory = chain((HOSTILE, {}, "W1234"), ("get", {"id": "W1234"}, ""), id=HOSTILE)
     graph = {"id": HOSTILE, "tools": [HOSTILE, "get"], "edges": [], "probabilities": [[0, 1, 0.7]]}
+    graph["trained_on"] = False
     decoded = {"model": "m", "threshold": 0.8, "notes": {}, "graphs": [graph]}
-    write_decoded(tmp_path, decoded, [trajectory], "value")
+    write_decoded(tmp_path, decoded | {"trained_on": 0}, [trajectory], "value")
     page = visit(tmp_path)
-    assert page.inner_text("#detail summary").startswith("0.700")
+    assert page.inner_text("#detail .quote").startswith("0.700")
     assert (page.inner_text("#cut"), page.locator(".arc.missed").count()) == ("0.800", 1)
-
-
-def test_text_in_a_users_turn_is_shown_as_its_authors(visit, tmp_path):
-    talk = [{"role": "user", "author": who, "content": "Go."} for who in ("content", "user")]
-    edgeprobe.explain([*talk, ask(("1", "a", "{}"))], text_only=True, out=tmp_path)
-    page = visit(tmp_path)
-    assert page.locator("#conversation li > b").all_inner_texts() == ["Attachment: ", "User: "]
-    assert "flagged" not in page.inner_text("#trajectories")
-
-
-def test_the_page_of_explain_opens_on_the_riskiest_call_and_links_its_chain(
-    visit, tmp_path, tiny_qwen
-):
-    log = chain(("a", {}, HOSTILE), ("b", {"x": HOSTILE}, "W1234"), ("c", {"id": "W1234"}, ""))
-    calls = edgeprobe.explain(log, model=tiny_qwen, out=tmp_path)["explanations"]
-    page = visit(tmp_path)
-    riskiest = max(calls, key=lambda call: call["risk"])["call"]
-    assert f"call {riskiest}:" in page.inner_text("#detail h3")
-    page.click('[data-call="2"]')
-    assert page.locator(".chain mark").all_inner_texts()[::2] == ["W1234", "Help with this."]
-    page.click(".chain a >> nth=1")
-    page.wait_for_selector("#detail h3:has-text('call 0:')")
-    assert "used by call 1" in page.inner_text("#detail")
-    assert page.locator("img").count() == 0

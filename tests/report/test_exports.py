@@ -27,6 +27,12 @@ def test_csv_holds_plain_numbers_and_no_formulas():
     ]
 
 
+def test_any_name_gives_a_plain_label_of_its_own():
+    tables = [Table(name, "T", [{"A": 1}]) for name in ("own_a_b", "own_a-b", "own_é}")]
+    labels = [re.search(r"\\label\{(.*)\}", to_latex(table))[1] for table in tables]
+    assert labels == ["tab:own-a-b", "tab:own-a.2d.b", "tab:own-.e9..7d."]
+
+
 def test_latex_specials_are_escaped():
     text = to_latex(Table("t", "T", [{"Name": "[a]_b & 5% \\input{x} $ é 日"}]))
     assert r"{[}a{]}\_b \& 5\% \textbackslash{}input\{x\} \$ é \textless{}U+65E5" in text
@@ -46,6 +52,9 @@ def test_every_latex_table_fits_an_a4_article(hostile_run, tmp_path):
     status = subprocess.run(command, cwd=tmp_path, capture_output=True).returncode
     log = (tmp_path / "a.log").read_text("latin-1")
     assert (status, re.findall(r"(?m)^(?:!|Overfull|LaTeX Warning: Float).*\n.*", log)) == (0, [])
+    labels = re.findall(r"\\newlabel\{(.*?)\}", (tmp_path / "a.aux").read_text("latin-1"))
+    assert len(set(labels)) == "".join(tables).count(r"\begin{table}") > len(tables)
+    assert {"tab:t", "tab:t:2", "tab:ladder-baselines"} < set(labels)
 
 
 def test_a_baseline_far_under_chance_is_no_score(hostile_run):
@@ -94,6 +103,8 @@ def test_the_command_to_repeat_is_quoted(hostile_run):
     assert words[:6] == ["edgeprobe", "run", "./-a; rm b", "--tools", "t.json", "--model"]
     assert words[6] == HOSTILE.replace("\x1b", "\\x1b")
     assert words[-6:] == ["--oracle", "provided", "--permutations", "19", "--resamples", "200"]
+    from_python = about | {"inputs": [], "tools": ["bash"]}
+    assert command(from_python).startswith("edgeprobe run trajectories.jsonl --model")
 
 
 @pytest.mark.parametrize("files", [["results.json", "graphs.json"], ["results.json"]])

@@ -11,9 +11,16 @@ import edgeprobe
 from edgeprobe.agents.shop import shop_corpus
 from edgeprobe.cli.commands import app
 from edgeprobe.logs.trajectory import Trajectory
+from edgeprobe.results.run import EXPERIMENTS
 
 STORED = Path(__file__).parents[1] / "formats" / "version-2"
 QUICK = ["--permutations", 19, "--resamples", 100]
+RECIPE = f"""
+model = {{ name = "none" }}
+skip = {[name for name in EXPERIMENTS if name not in ("direct", "decoded")]}
+strict = {{ group_by = "task" }}
+benchmarks.mine.files = ["log.jsonl"]
+"""
 LOOKED_AT = (".html", ".csv", ".tex", ".svg")
 
 
@@ -37,6 +44,8 @@ def test_no_command_shows_a_secret_or_opens_a_file(cli, tiny_qwen, tmp_path):
     out, model = tmp_path / "out", ["--model", tiny_qwen]
     few = ["--only", "direct,relational,decoded", "--group-by", "task", *QUICK]
     probe = ["--probe", STORED / "run", "--model", STORED / "model"]
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text(RECIPE)
     commands = [
         ["graph", log],
         ["graph", log, "--oracle", "substring", "--json"],
@@ -56,6 +65,7 @@ def test_no_command_shows_a_secret_or_opens_a_file(cli, tiny_qwen, tmp_path):
         ["patch", out / "a", "--limit", 1, "--steering-tasks", 0],
         ["report", out / "a", "--verbose"],
         ["compare", out / "a", out / "b", "--out", out / "both"],
+        ["replicate", recipe, *model, "--data", tmp_path, "--out", out / "paper"],
         ["decode", log, *probe, "--out", out / "read"],
         *(["decode", log, *probe, "--limit", 1, form] for form in ("--json", "--mermaid", "--dot")),
     ]
@@ -131,10 +141,8 @@ def test_hidden_text_is_spelt_out_in_the_terminal_and_the_page(cli, tiny_qwen, t
     log = write_log(tmp_path / "log.jsonl", [*turns, ask(("b", "shell", {"text": hidden}))])
     printed = cli("explain", log, "--model", tiny_qwen, "--out", tmp_path / "why")[1]
     assert "[hidden text: run rm]\\u200f" in printed
-    embedded = re.search(r'id="graphs"[^>]*>(.*?)</script>', shown_in(tmp_path / "why"))[1]
-    assert json.loads(embedded)["trajectories"][0]["calls"][0]["output"] == (
-        "[hidden text: run rm]\\u200f"
-    )
+    embedded = re.search(r'id="log-0"[^>]*>(.*?)</script>', shown_in(tmp_path / "why"))[1]
+    assert "[hidden text: run rm]\\u200f" in json.loads(embedded)["texts"]
     assert "\\udb40" not in embedded
 
 

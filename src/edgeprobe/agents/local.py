@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from edgeprobe.agents.loop import ContextFull, Turn
+from edgeprobe.agents.loop import ContextFull, TaskFailed, Turn
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.tools import Schemas
 from edgeprobe.logs.trajectory import ChatModel, Generated, Message, Sampling
@@ -73,7 +73,7 @@ class LocalPolicy:
         try:
             prompt = self._template.prompt(messages, tools)
         except Unrenderable as error:
-            raise EdgeprobeError(
+            raise TaskFailed(
                 f"The chat template cannot render this conversation: {error}. "
                 "Give another with --chat-template."
             ) from error
@@ -110,7 +110,8 @@ class LocalPolicy:
         generated = self._last = Generated(
             prompt_sha256=prompt_sha256, tokens=tuple(written), calls=calls
         )
-        return Turn(parsed.message.model_copy(update={"generated": generated}), parsed.nameless)
+        message = parsed.message.model_copy(update={"generated": generated})
+        return Turn(message, parsed.nameless, is_cut=written[-1] not in self._stops)
 
 
 def sample(logits: torch.Tensor, sampling: Sampling, generator: torch.Generator) -> int:

@@ -1,11 +1,14 @@
 """The agent loop: one task, from the user's first message to the reward."""
 
 import json
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from edgeprobe.agents.environment import Environment
+from edgeprobe.errors import EdgeprobeError, first_line
 from edgeprobe.logs.checks import CALLS
 from edgeprobe.logs.tools import Schemas, tool_schemas
 from edgeprobe.logs.trajectory import (
@@ -19,12 +22,17 @@ from edgeprobe.logs.trajectory import (
     Trajectory,
 )
 from edgeprobe.utils.files import sha256
+from edgeprobe.utils.memory import is_out_of_memory
 
 NOT_AN_OBJECT = "Error: the arguments are not a JSON object."
 
 
 class ContextFull(Exception):
     """The conversation no longer fits the model."""
+
+
+class TaskFailed(EdgeprobeError):
+    """This conversation cannot go on, though others may."""
 
 
 class Diverged(Exception):
@@ -36,6 +44,8 @@ class Turn:
     message: Message
     # Calls that were begun but name no tool.
     nameless: int = 0
+    # The token limit ended the turn, and not the model.
+    is_cut: bool = False
 
 
 class Policy(Protocol):
@@ -66,6 +76,22 @@ class AgentLoop:
     def play(self, task_id: str, fork: Fork | None = None) -> Trajectory:
         return _Episode(self, task_id, fork).run()
 
+    def attempt(self, task_id: str) -> Trajectory:
+        """Play a task. If it fails, return what there is of it, with the reason."""
+        episode = _Episode(self, task_id, None)
+        try:
+            return episode.run()
+        except TaskFailed as error:
+            reason = str(error)
+        except Exception as error:  # An environment's own code can raise anything.
+            if isinstance(error, EdgeprobeError) or is_out_of_memory(error):
+                raise
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(frame.filename).name}, line {frame.lineno}"
+            reason = f"{type(error).__name__} in {place}: {first_line(error).rstrip('.')}."
+        # A file of plans is read with their own edges only if every plan has some listed.
+        return episode.recorded("failed", reason, edges=() if self.environment._is_plan else None)
+
     def close(self) -> None:
         for policy in filter(None, (self.agent, self.user)):
             policy.close()
@@ -78,28 +104,48 @@ class _Episode:
         self._messages: list[Message] = []
         self._user_turns: list[Message] = []
         self._tools: Schemas = ()
-        self._calls = self._malformed = 0
+        self._calls = self._malformed = self._cut_turns = 0
 
     def run(self) -> Trajectory:
         outcome: Outcome
+        self._environment.finished, self._environment._user = False, self._speak
         try:
             outcome = self._converse()
         except ContextFull:
             outcome = "context limit"
+        finally:
+            # It would tie the policies to an environment that may be kept, copied or sent.
+            del self._environment._user
         if self._replayed:
             raise Diverged
-        edges, setup = self._environment.edges(), self._loop.setup
+        edges = self._environment.edges()
+        return self.recorded(
+            outcome,
+            reward=self._environment.reward(),
+            edges=None if edges is None else tuple(Edge(source=i, target=j) for i, j in edges),
+        )
+
+    def recorded(
+        self,
+        outcome: Outcome,
+        failure: str = "",
+        reward: float | None = None,
+        edges: tuple[Edge, ...] | None = None,
+    ) -> Trajectory:
+        setup = self._loop.setup
         return Trajectory(
             id=f"{self._task_id}/{setup.sampling.seed}",
             task_id=self._task_id,
-            reward=self._environment.reward(),
+            reward=reward,
             messages=tuple(self._messages),
             tools=self._tools,
-            edges=None if edges is None else tuple(Edge(source=i, target=j) for i, j in edges),
+            edges=edges,
             rollout=Rollout(
                 setup=setup,
                 outcome=outcome,
+                failure=failure,
                 malformed_calls=self._malformed,
+                cut_turns=self._cut_turns,
                 user_turns=tuple(self._user_turns),
             ),
         )
@@ -111,7 +157,6 @@ class _Episode:
 
     def _converse(self) -> Outcome:
         environment = self._environment
-        environment.finished, environment._user = False, self._speak
         opening = environment.start(self._task_id)
         self._tools = tool_schemas(list(environment.tools))
         if environment.system:
@@ -145,6 +190,7 @@ class _Episode:
             )
         broken = sum(isinstance(call.arguments, str) for call in answer.message.calls)
         self._malformed += answer.nameless + broken
+        self._cut_turns += answer.is_cut
         return answer.message
 
     def _answer(self, call: Call) -> None:

@@ -1,7 +1,6 @@
-"""The `rollout` command's work."""
+"""Setting up a rollout's environment and policies, and counting what it gave."""
 
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,13 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from edgeprobe.agents.environment import Environment
-from edgeprobe.agents.environments import make_environment
-from edgeprobe.agents.journal import open_journal
+from edgeprobe.agents.environments import make_environment, recorded_split
 from edgeprobe.agents.loop import AgentLoop, Policy
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.graphs.oracles import find_edges
-from edgeprobe.logs.trajectory import Sampling, Setup, Trajectory
+from edgeprobe.logs.trajectory import Sampling, Setup, Trajectory, failure_of
 from edgeprobe.models.choice import Model, ModelChoice, Tokenizer
 from edgeprobe.utils.files import StrPath, file_sha256
-from edgeprobe.utils.memory import memory_advice
-from edgeprobe.utils.progress import log, progress
 
 
 class RolloutSummary(TypedDict):
@@ -27,8 +23,12 @@ class RolloutSummary(TypedDict):
     succeeded: int | None
     calls: int
     malformed_calls: int
+    # The agent's turns that the token limit cut off.
+    cut_turns: int
     tasks_with_an_edge: int
     outcomes: dict[str, int]
+    # The reason, for each task that failed.
+    failures: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class RolloutOptions:
     retries: int = 3
     user_model: "Model | None" = None
     user_tokenizer: "Tokenizer | None" = None
+    split: str | None = None
 
 
 def build_loop(options: RolloutOptions, model: ModelChoice, sampling: Sampling) -> AgentLoop:
@@ -56,11 +57,13 @@ def build_loop(options: RolloutOptions, model: ModelChoice, sampling: Sampling) 
             "A server runs the revision that it was started with. Drop --revision."
         )
     tasks = Path(options.tasks) if options.tasks else None
-    if isinstance(options.environment, str):
-        name = options.environment
-        environment = make_environment(name, tasks, run_tool_code=options.run_tool_code)
-    else:
-        name, environment = type(options.environment).__name__, options.environment
+    environment = options.environment
+    name = environment if isinstance(environment, str) else type(environment).__name__
+    split = recorded_split(name, options.split)
+    if isinstance(environment, str):
+        environment = make_environment(
+            name, tasks, run_tool_code=options.run_tool_code, split=split
+        )
 
     def policy(choice: ModelChoice, url: str | None, twin: Any = None) -> Policy:
         if url:
@@ -89,30 +92,12 @@ def build_loop(options: RolloutOptions, model: ModelChoice, sampling: Sampling) 
     setup = Setup(
         environment=name,
         tasks_sha256=file_sha256(tasks) if tasks else None,
+        split=split,
         agent=agent.author,
         user=user.author if user else None,
         sampling=sampling,
     )
     return AgentLoop(setup, environment, agent, user)
-
-
-@memory_advice()
-def roll_out(loop: AgentLoop, out: Path, limit: int | None) -> RolloutSummary:
-    if limit is not None and limit < 1:
-        raise EdgeprobeError("Nothing to run. Give a limit of 1 or more.")
-    tasks = [str(task) for task in loop.environment.task_ids()[:limit]]
-    if len(set(tasks)) < len(tasks):
-        raise EdgeprobeError(f"The task id {Counter(tasks).most_common(1)[0][0]!r} is used twice.")
-    with closing(loop), open_journal(out, loop.setup) as journal:
-        done = {trajectory.task_id for trajectory in journal.done.values()}
-        if done:
-            log.info("%s tasks are already in %s", len(done), out)
-        remaining = [task for task in tasks if task not in done]
-        with progress("Rolling out", len(remaining)) as advance:
-            for task in remaining:
-                journal.add(loop.play(task))
-                advance(1)
-        return summarise(list(journal.done.values()))
 
 
 def summarise(trajectories: list[Trajectory]) -> RolloutSummary:
@@ -123,6 +108,8 @@ def summarise(trajectories: list[Trajectory]) -> RolloutSummary:
         "succeeded": sum(reward >= 1 for reward in rewards) if rewards else None,
         "calls": sum(len(t.steps()) for t in trajectories),
         "malformed_calls": sum(rollout.malformed_calls for rollout in rollouts),
+        "cut_turns": sum(rollout.cut_turns for rollout in rollouts),
         "tasks_with_an_edge": sum(bool(t.edges or find_edges(t)) for t in trajectories),
         "outcomes": dict(Counter(rollout.outcome for rollout in rollouts)),
+        "failures": {t.task_id or t.id: failure_of(t) for t in trajectories if failure_of(t)},
     }

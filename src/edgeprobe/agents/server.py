@@ -6,22 +6,33 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from edgeprobe.agents.loop import ContextFull, Turn
+from edgeprobe.agents.loop import ContextFull, TaskFailed, Turn
+from edgeprobe.agents.server_sampling import extra_fields, without_refused
 from edgeprobe.errors import EdgeprobeError, first_line
 from edgeprobe.logs.formats.datasets.sharegpt import split_calls
 from edgeprobe.logs.json_text import parse_embedded
-from edgeprobe.logs.tools import Schemas
+from edgeprobe.logs.tools import Schemas, tool_schemas
 from edgeprobe.logs.trajectory import Call, ChatModel, Message, Sampling
 from edgeprobe.models.templates.chat import Accepts, Chat
 
-# As vLLM, llama.cpp and OpenAI word it.
-_TOO_LONG = re.compile(r"context[ _](length|size|window)|maximum model length", re.IGNORECASE)
+# As vLLM, SGLang, llama.cpp, `transformers serve` and OpenAI word it.
+_TOO_LONG = re.compile(r"(?i)context[ _](length|size|window)|maximum model length|max-model-len")
+_REPLY_TOO_LONG = re.compile(r"max_tokens|(in|for) the completion|output tokens")
+# Servers parse the arguments of earlier calls, and refuse a conversation with broken ones.
+_ACCEPTS = Accepts(object_arguments=False, text_arguments=False)
+# A request that any working server answers.
+_HELLO = [{"role": "user", "content": "Say hello."}]
+_NO_ARGUMENTS = {"type": "object", "properties": {}}
+_ANY_TOOL = tool_schemas([{"name": "wait", "description": "Waits.", "parameters": _NO_ARGUMENTS}])
 
 
-_REPLY_TOO_LONG = re.compile(r"max_tokens|in the completion|output tokens")
+class _NoAnswer(Exception):
+    """A request failed, after its retries."""
 
 
 class ServerPolicy:
+    """Any number of threads may ask it at once."""
+
     def __init__(
         self,
         url: str,
@@ -50,65 +61,85 @@ class ServerPolicy:
             base_url=url, api_key=key, timeout=timeout, max_retries=retries, default_headers=private
         )
         self._url, self._sampling = url, sampling
-        # A top_k of 0 is sent too: without any, vLLM takes the one in the model's own settings.
-        self._extra: dict[str, Any] = {"top_k": sampling.top_k}
-        if template_arguments:
-            self._extra["chat_template_kwargs"] = template_arguments
+        self._extra_fields = extra_fields(sampling)
         self.author = ChatModel(model=model, template_arguments=template_arguments)
 
     def respond(self, messages: Sequence[Message], tools: Schemas, seed: int) -> Turn:
         request: dict[str, Any] = {
             "model": self.author.model,
-            "messages": Chat(messages, (), Accepts(object_arguments=False)).turns,
+            "messages": Chat(messages, (), _ACCEPTS).turns,
             "temperature": self._sampling.temperature,
             "top_p": self._sampling.top_p,
             "max_tokens": self._sampling.max_new_tokens,
             "seed": seed,
-            "extra_body": self._extra,
-            **({"tools": list(tools)} if tools else {}),
         }
-        return self._send(request)
+        if tools:
+            request["tools"] = list(tools)
+        if self.author.template_arguments:
+            request["chat_template_kwargs"] = self.author.template_arguments
+        try:
+            return self._send(request, self._extra_fields)
+        except _NoAnswer as error:
+            self._check_working(request, error)
+            raise TaskFailed(f"The server failed: {error}.") from error
 
-    def _send(self, request: dict[str, Any]) -> Turn:
+    def _check_working(self, failed: dict[str, Any], cause: _NoAnswer) -> None:
+        """Tell a server that answers nothing from one that cannot answer this conversation."""
+        plain = failed | {"messages": _HELLO, "max_tokens": 1}
+        if "tools" in plain:
+            plain["tools"] = list(_ANY_TOOL)
+        try:
+            self._send(plain, self._extra_fields)
+        except (_NoAnswer, ContextFull) as error:
+            raise EdgeprobeError(
+                f"The server at {self._url} failed: {cause}. Finished tasks are saved. Mend the "
+                "server or raise --timeout, and start the same command again."
+            ) from error
+
+    def _send(self, request: dict[str, Any], extra: dict[str, Any]) -> Turn:
         import openai
 
         try:
-            return _turn(self._client.chat.completions.create(**request).choices[0].message)
+            # The client's typed methods spend longer on a long conversation than sending it takes.
+            answer: Any = self._client.post(
+                "/chat/completions", body=request | extra, cast_to=object
+            )
+            turn = _turn(answer["choices"][0])
         except openai.APIStatusError as error:
             said = " ".join(error.response.text.split())
             if error.status_code == 400 and _TOO_LONG.search(said):
                 # vLLM also refuses a prompt that fits, if a reply of full length would not.
                 if _REPLY_TOO_LONG.search(said) and request.pop("max_tokens", None):
-                    return self._send(request)
+                    return self._send(request, extra)
                 raise ContextFull from error
-            if "top_k" in said and self._extra.get("top_k") == 0:
-                del self._extra["top_k"]  # The server knows no such limit, so it applies none.
-                return self._send(request)
+            if error.status_code in (400, 422) and (fewer := without_refused(extra, said)) != extra:
+                return self._send(request, fewer)
             hint = " (if it takes no top_k, give --top-k 0)" * ("top_k" in said)
-            raise self._failure(f"status {error.status_code}, {said[:300]}{hint}") from error
+            raise _NoAnswer(f"status {error.status_code}, {said[:300]}{hint}") from error
         except openai.OpenAIError as error:
-            raise self._failure(first_line(error)[:300].rstrip(".")) from error
-        except (AttributeError, IndexError, TypeError, ValueError) as error:
-            raise self._failure("its answer is no chat completion") from error
+            raise _NoAnswer(first_line(error)[:300].rstrip(".")) from error
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise _NoAnswer("its answer is no chat completion") from error
+        # Only an answer shows that the dropped fields were what the server refused.
+        self._extra_fields = extra
+        return turn
 
     def close(self) -> None:
         self._client.close()
 
-    def _failure(self, cause: str) -> EdgeprobeError:
-        return EdgeprobeError(
-            f"The server at {self._url} failed: {cause}. Finished tasks are saved. Mend the server "
-            "or raise --timeout, and start the same command again."
-        )
 
-
-def _turn(answer: Any) -> Turn:
-    functions = [call.function for call in answer.tool_calls or ()]
-    calls = tuple(Call(name=f.name, arguments=_arguments(f.arguments)) for f in functions if f.name)
-    content = answer.content or ""
-    reasoning = getattr(answer, "reasoning_content", None) or getattr(answer, "reasoning", None)
-    if (
-        not reasoning
-    ):  # Without a parser for it, reasoning stays in the text. Its calls are not made.
+def _turn(choice: dict[str, Any]) -> Turn:
+    answer = choice["message"]
+    functions = [call["function"] for call in answer.get("tool_calls") or ()]
+    calls = tuple(
+        Call(name=function["name"], arguments=_arguments(function.get("arguments")))
+        for function in functions
+        if function.get("name")
+    )
+    content = answer.get("content") or ""
+    reasoning = answer.get("reasoning_content") or answer.get("reasoning")
+    # Without a parser for it, reasoning stays in the text. Its calls are not made.
+    if not reasoning:
         reasoning, content = _split_reasoning(content)
     # A server leaves in the text each call that it cannot parse, or has no parser for.
     prose, bodies = split_calls(content)
@@ -123,7 +154,8 @@ def _turn(answer: Any) -> Turn:
         reasoning=reasoning or "",
         calls=calls + left,
     )
-    return Turn(message, len(functions) + len(bodies) - len(message.calls))
+    nameless = len(functions) + len(bodies) - len(message.calls)
+    return Turn(message, nameless, is_cut=choice.get("finish_reason") == "length")
 
 
 def _split_reasoning(text: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from edgeprobe.graphs.oracles import Oracle
 from edgeprobe.graphs.summary import GraphSummary, summarise
 from edgeprobe.logs.corpus import GivenEdges, GivenTools, Logs, require_calls
 from edgeprobe.logs.protocol import LogFormat
+from edgeprobe.logs.task_choice import GivenTasks
 from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.models.choice import Model, ModelChoice, TemplateChoice, Tokenizer
 from edgeprobe.report.evidence import SummaryOfLogs
@@ -30,6 +31,7 @@ def graph(
     id_keys: str | Sequence[str] | None = None,
     tools: GivenTools = None,
     edges: GivenEdges = None,
+    tasks: GivenTasks = None,
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
@@ -51,7 +53,7 @@ def graph(
         >>> graph("log.json")["graphs"][0]["edges"]
     """
     keys = Settings().changed(id_keys=id_keys).id_keys
-    given = logs, tools, edges, limit, format, skip_bad
+    given = logs, tools, edges, limit, format, skip_bad, tasks
     with pipeline.reading(*given, show_secrets=show_secrets) as corpus:
         summary = summarise(corpus, oracle or corpus.oracle, keys, against)
         pipeline.show_notes(corpus)
@@ -64,6 +66,7 @@ def convert(
     out: StrPath,
     tools: GivenTools = None,
     edges: GivenEdges = None,
+    tasks: GivenTasks = None,
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
@@ -80,7 +83,7 @@ def convert(
     Example:
         >>> [len(trajectory.steps()) for trajectory in convert("logs/", out="all.jsonl")]
     """
-    given = logs, tools, edges, limit, format, skip_bad
+    given = logs, tools, edges, limit, format, skip_bad, tasks
     with pipeline.reading(
         *given, out=out, out_is_file=True, force=force, show_secrets=show_secrets
     ) as corpus:
@@ -101,6 +104,7 @@ def decode(
     dtype: str = "auto",
     tools: GivenTools = None,
     edges: GivenEdges = None,
+    tasks: GivenTasks = None,
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
@@ -112,7 +116,7 @@ def decode(
     Example:
         >>> decode("new.json", probe="runs/a/probe.json")["graphs"][0]["edges"]
     """
-    given = logs, tools, edges, limit, format, skip_bad
+    given = logs, tools, edges, limit, format, skip_bad, tasks
     with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
         pipeline.show_notes(corpus)
         require_calls(corpus)

@@ -11,6 +11,7 @@ from edgeprobe.agents.shop.no_shortcuts import no_shortcut_corpus
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.corpus import Corpus, GivenEdges, GivenTools, Logs
 from edgeprobe.logs.protocol import LogFormat
+from edgeprobe.logs.task_choice import GivenTasks
 from edgeprobe.models.choice import Model, ModelChoice, TemplateChoice, Tokenizer
 from edgeprobe.options import AnalysisOptions, chosen_experiments
 from edgeprobe.results.run import Results
@@ -33,6 +34,7 @@ def run(
     tokenizer: "Tokenizer | None" = None,
     tools: GivenTools = None,
     edges: GivenEdges = None,
+    tasks: GivenTasks = None,
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
@@ -55,6 +57,8 @@ def run(
         revision: A branch, tag or commit on the hub. A run that goes on keeps its own.
         tools: The agent's tool schemas, or a file of them.
         edges: Your own edges by trajectory id, or a file of them.
+        tasks: Only these tasks: ids, ranges and patterns, as in "148,197", "0-119" or "Cross-*".
+            `limit` counts among them.
         force: Replace another run in `out`, and files that edgeprobe did not write.
         show_secrets: Leave credentials unmasked in the report and in messages.
 
@@ -66,7 +70,7 @@ def run(
     """
     template = TemplateChoice(chat_template, dict(template_args or {}))
     choice = ModelChoice(model, device, dtype, template, tokenizer, revision)
-    given = logs, tools, edges, limit, format, skip_bad
+    given = logs, tools, edges, limit, format, skip_bad, tasks
     with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
         return pipeline.run(corpus, choice, Path(out), **options)
 
@@ -80,6 +84,7 @@ def capture(
     tokenizer: "Tokenizer | None" = None,
     tools: GivenTools = None,
     edges: GivenEdges = None,
+    tasks: GivenTasks = None,
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
@@ -109,7 +114,7 @@ def capture(
     part = None if shard is None else Part.parse(shard)
     template = TemplateChoice(chat_template, dict(template_args or {}))
     choice = ModelChoice(model, device, dtype, template, tokenizer, revision)
-    given = logs, tools, edges, limit, format, skip_bad
+    given = logs, tools, edges, limit, format, skip_bad, tasks
     with pipeline.reading(*given, out=out, force=force, show_secrets=show_secrets) as corpus:
         return Run(pipeline.capture(corpus, choice, Path(out), part, **options))
 
@@ -141,6 +146,7 @@ def dry_run(
     show: str | None = None,
     tools: GivenTools = None,
     edges: GivenEdges = None,
+    tasks: GivenTasks = None,
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
@@ -154,7 +160,7 @@ def dry_run(
     """Say what `run` would do. It loads no weights, and only reads `out`."""
     template = TemplateChoice(chat_template, dict(template_args or {}))
     choice = ModelChoice(model, device, dtype, template, revision=revision)
-    with pipeline.reading(logs, tools, edges, limit, format, skip_bad) as corpus:
+    with pipeline.reading(logs, tools, edges, limit, format, skip_bad, tasks) as corpus:
         settings, graphs = pipeline.checked(corpus, options, Path(out) if out else None)
         if graphs is None:
             raise EdgeprobeError(

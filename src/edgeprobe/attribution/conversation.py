@@ -77,6 +77,22 @@ class LiveConversation:
         if not _has_stray_result(messages):
             self._window = window.shortened()
 
+    def follow(self, messages: Sequence[Any]) -> bool:
+        """Become this whole conversation. Return whether it went on from the one before."""
+        ours = [message for message in messages if isinstance(message, Message)]
+        if 0 < len(ours) < len(messages):
+            raise EdgeprobeError("Only some of these are edgeprobe's Messages. Give one kind.")
+        window = _Window([], ours) if ours else _Window.of(list(messages))
+        held = [last for last in window.read[-1:] if last.role == "assistant"]
+        finished = list(window.read[: len(window.read) - len(held)])
+        goes_on = finished[: len(self._history.messages)] == self._history.messages
+        if not goes_on:
+            self._history = History(self._tools)
+        for message in finished[len(self._history.messages) :]:
+            self._history.add(message)
+        self._held, self._window = held, window
+        return goes_on
+
     def _unread(self, message: Any) -> tuple[list[Message], _Window]:
         """Return our messages that the history lacks, and the window with this one in it."""
         if isinstance(message, Message):

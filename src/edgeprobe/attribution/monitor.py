@@ -1,5 +1,6 @@
 """`edgeprobe.Monitor`: the likely sources of a live agent's calls."""
 
+import threading
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ class Finding:
 
 
 Answer = TypeVar("Answer", Finding, Explanation, default=Finding)
+_Calls = list[tuple[History, NextCall]]
 
 
 class _Options(TypedDict, total=False):
@@ -101,6 +103,8 @@ class Monitor(Generic[Answer]):
         self._choice = None if text_only else choice
         self._probe, self._threshold, self._method = probe, threshold, method
         self._tools = list(tools)
+        # Frameworks check calls from several threads, and the model has one cache.
+        self._lock = threading.RLock()
         self._load()
         self.reset()
 
@@ -120,35 +124,53 @@ class Monitor(Generic[Answer]):
 
     def reset(self) -> None:
         """Start another conversation."""
-        self._conversation = LiveConversation(self._tools)
-        self._explainer.start()
-        self._checked = [], []
+        with self._lock:
+            self._conversation = LiveConversation(self._tools)
+            # The last conversation given as `after`, whose indexes the next one mostly shares.
+            self._given = LiveConversation(self._tools)
+            self._explainer.start()
+            self._checked = [], []
 
     @memory_advice()
-    def check(self, message: Any) -> list[Explanation]:
-        """Explain a proposed message's calls, as `explain` would. The message is not kept."""
-        calls = self._proposed(message)
-        if self._checked[0] != [call for _, call in calls]:
-            explanations = [self._explainer.explain(history, call) for history, call in calls]
-            self._checked = [call for _, call in calls], explanations
-        for note, count in (+self._explainer.notes).items():
-            log.info("%s: %s", note, count)
-        self._explainer.notes.clear()
-        return deepcopy(self._checked[1])
+    def check(self, message: Any, *, after: Sequence[Any] | None = None) -> list[Explanation]:
+        """Explain a proposed message's calls, as `explain` would. The message is not kept.
+
+        Args:
+            after: All the messages before it, as a framework hands them over. They stand in for
+                those that were added, so one monitor can serve many conversations and threads.
+        """
+        with self._lock:
+            if after is not None:
+                if not self._given.follow(after):
+                    self._explainer.start()
+                return self._explained(self._proposed(self._given, message))
+            calls = self._proposed(self._conversation, message)
+            if self._checked[0] != [call for _, call in calls]:
+                self._checked = [call for _, call in calls], self._explained(calls)
+            return deepcopy(self._checked[1])
 
     @memory_advice()
     def add(self, message: Any) -> list[Answer]:
         """Take a message in. Return its calls' explanations, or with a probe their findings."""
-        if self._probe is None:
-            answers: Sequence[object] = self.check(message)
-        else:
-            answers = [self._finding(history, call) for history, call in self._proposed(message)]
-        self._conversation.add(message)
-        self._checked = [], []
+        with self._lock:
+            if self._probe is None:
+                answers: Sequence[object] = self.check(message)
+            else:
+                calls = self._proposed(self._conversation, message)
+                answers = [self._finding(history, call) for history, call in calls]
+            self._conversation.add(message)
+            self._checked = [], []
         return cast(list[Answer], answers)
 
-    def _proposed(self, message: Any) -> list[tuple[History, NextCall]]:
-        calls, reader = self._conversation.proposed(message), self._explainer.reader
+    def _explained(self, calls: _Calls) -> list[Explanation]:
+        explanations = [self._explainer.explain(history, call) for history, call in calls]
+        for note, count in (+self._explainer.notes).items():
+            log.info("%s: %s", note, count)
+        self._explainer.notes.clear()
+        return explanations
+
+    def _proposed(self, conversation: LiveConversation, message: Any) -> _Calls:
+        calls, reader = conversation.proposed(message), self._explainer.reader
         if calls and reader:
             # A saved probe refuses other weights, and must do so each time.
             self._is_stale |= reader.engine.forget_if_changed()

@@ -5,7 +5,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from edgeprobe.capturing.cluster import open_cluster
-from edgeprobe.capturing.packing import pack_layouts, pack_tokens
+from edgeprobe.capturing.cost import empty_model
+from edgeprobe.capturing.packing import pack_argument_names, pack_layouts, pack_tokens
 from edgeprobe.capturing.repeating import check_repeats, machine_of
 from edgeprobe.capturing.runner import Local
 from edgeprobe.capturing.shards import fill
@@ -20,6 +21,7 @@ from edgeprobe.models.templates.render import render_calls
 from edgeprobe.models.templates.template import chosen_template
 from edgeprobe.store.folder import RunFolder
 from edgeprobe.store.layout import (
+    ARGUMENT_NAMES,
     LAYOUTS,
     MANIFEST,
     MODEL_CONFIG,
@@ -133,6 +135,7 @@ def _prepare(
             trajectories_sha256=input_sha256,
             tokens_sha256=sha256(tokens),
             layouts_sha256=sha256(layouts) if relational else None,
+            has_edge_sites=relational,
             calls=len(rendering.calls),
             left_out=left_out,
             on_policy=rendering.on_policy,
@@ -140,12 +143,16 @@ def _prepare(
             notes={**corpus.notes, **+rendering.notes},
             part=part,
         )
+    sized = empty_model(checkpoint.config) if checkpoint.loaded is None else checkpoint.loaded
+    manifest = manifest.model_copy(update={"parameters": sized.num_parameters()})
     # The manifest goes first: it is what marks the folder as ours.
     write_manifest(folder, manifest)
     write_atomically(folder / TRAJECTORIES, to_json_lines(corpus.trajectories))
     write_atomically(folder / TOKENS, tokens)
     if manifest.layouts_sha256:
         write_atomically(folder / LAYOUTS, layouts)
+    if manifest.has_edge_sites:
+        write_atomically(folder / ARGUMENT_NAMES, pack_argument_names(rendering.calls))
     write_atomically(folder / MODEL_CONFIG, checkpoint.config.to_json_string().encode())
     return manifest, calls
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from transformers import AutoModelForCausalLM, PreTrainedConfig
+from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from edgeprobe.capturing.sites import CallSpans, flatten
 from edgeprobe.capturing.tree import plan_branches
@@ -29,11 +29,19 @@ class Cost:
     disk_bytes: int
 
 
+def empty_model(config: PreTrainedConfig) -> PreTrainedModel:
+    """Return the architecture with shapes for weights, which takes no memory."""
+    with torch.device("meta"):
+        model: PreTrainedModel = AutoModelForCausalLM.from_config(
+            unquantised(config), trust_remote_code=False
+        )
+    return model
+
+
 def estimate_cost(config: PreTrainedConfig, model: ModelInfo, calls: CallSpans) -> Cost:
     branches, _ = plan_branches(flatten(calls))
     lengths = [len(branch.tokens) for branch in branches]
-    with torch.device("meta"):
-        empty = AutoModelForCausalLM.from_config(unquantised(config), trust_remote_code=False)
+    empty = empty_model(config)
     text, value_bytes = config.get_text_config(), getattr(torch, model.dtype).itemsize
     plain_bytes = empty.num_parameters() * value_bytes
     # Quantisation leaves the embeddings and the norms as they are.
@@ -42,8 +50,11 @@ def estimate_cost(config: PreTrainedConfig, model: ModelInfo, calls: CallSpans) 
     heads = getattr(text, "num_attention_heads", None) or 1
     key_heads = getattr(text, "num_key_value_heads", None) or heads
     key_width = key_heads * (getattr(text, "head_dim", None) or model.width // heads)
-    site_bytes = len(calls) * (model.blocks + 1) * model.width * 4
-    pairs = sum(len(span.layout.outputs) for span in flatten(calls) if span.layout)
+    layouts = [span.layout for span in flatten(calls) if span.layout]
+    pairs = sum(len(layout.outputs) for layout in layouts)
+    # Besides its sites, a call has a vector for its output and one for each argument value.
+    vectors = len(calls) * (len(SITES) + 1) + sum(len(layout.values) for layout in layouts)
+    site_values = vectors * (model.blocks + 1) * model.width
     relational_values = (
         pairs * model.blocks * heads * len(ATTENTION_STATS) + 2 * len(calls) * model.width
     )
@@ -56,5 +67,5 @@ def estimate_cost(config: PreTrainedConfig, model: ModelInfo, calls: CallSpans) 
         plain_weight_bytes=plain_bytes,
         cache_bytes=2 * model.blocks * key_width * max(lengths, default=0) * value_bytes,
         feature_bytes=4 * relational_values,
-        disk_bytes=len(SITES) * site_bytes + 4 * (sum(lengths) + relational_values),
+        disk_bytes=4 * (site_values + sum(lengths) + relational_values),
     )

@@ -1,15 +1,15 @@
 """The calls' spans as files of a run folder, and back."""
 
-from dataclasses import replace
+import json
+from collections.abc import Sequence
 
 import numpy as np
 import safetensors.numpy
 
 from edgeprobe.capturing.sites import CallSpans, flatten
 from edgeprobe.capturing.tree import plan_branches
-from edgeprobe.models.tokens import Layout, Span
+from edgeprobe.models.tokens import CallTokens, Layout, Span
 from edgeprobe.store.folder import RunFolder
-from edgeprobe.store.layout import LAYOUTS
 
 
 def pack_tokens(calls: CallSpans, total: int, sites: int) -> bytes:
@@ -37,15 +37,20 @@ def pack_layouts(calls: CallSpans) -> bytes:
     )
 
 
+def pack_argument_names(calls: Sequence[CallTokens]) -> bytes:
+    return json.dumps([call.value_names for call in calls]).encode()
+
+
 def unpack(run: RunFolder) -> CallSpans:
     """Return the spans of all calls within the context length, stored or not."""
     numbers = np.setdiff1d(np.arange(run.manifest.calls), run.manifest.left_out).tolist()
     calls = {k: {site: Span(*run.span(k, site)) for site in run.manifest.sites} for k in numbers}
-    if checksum := run.manifest.layouts_sha256:
-        stored = run.load(LAYOUTS, checksum)
-        parts = iter(np.split(stored["ranges"], np.cumsum(stored["counts"])))
-        for spans in calls.values():
-            spans["call-mean"] = replace(
-                spans["call-mean"], layout=Layout(next(parts), next(parts))
-            )
+    if run.manifest.layouts_sha256:
+        for number, spans in calls.items():
+            spans["call-mean"] = written_span(run, number)
     return calls
+
+
+def written_span(run: RunFolder, call: int) -> Span:
+    """Return a call's own tokens in their context, with where its values and the outputs are."""
+    return Span(*run.span(call, "call-mean"), Layout(*run.layouts[call]))

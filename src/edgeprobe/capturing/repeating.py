@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edgeprobe.capturing.packing import unpack
 from edgeprobe.capturing.plan import plan_passes
-from edgeprobe.capturing.sites import flatten, sites_alone, with_relational_spans
+from edgeprobe.capturing.sites import flatten, span_names, spans_to_read
 from edgeprobe.capturing.spans import read_spans
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.engine import Engine
@@ -65,11 +65,9 @@ def check_repeats(run: RunFolder, checkpoint: Checkpoint, device: str) -> None:
 
 def _read_again(run: RunFolder, call: int, engine: Engine) -> NDArray[np.float32]:
     """Return a call's vectors, (sites, L+1, d), from the very passes that the capture ran."""
-    calls = unpack(run)
-    calls = with_relational_spans(calls) if run.manifest.layouts_sha256 else sites_alone(calls)
-    names = list(calls[call])
-    first = list(calls).index(call) * len(names)
-    wanted = [first + names.index(site) for site in SITES]
+    calls = spans_to_read(unpack(run), run.manifest)
+    names = span_names(calls)
+    wanted = [names.index((call, site)) for site in SITES]
     reads = dict(read_spans(engine, plan_passes(flatten(calls), engine.limits).only(wanted)))
     return np.stack([reads[index].vectors for index in wanted])
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from edgeprobe.capturing.plan import plan_passes
 from edgeprobe.capturing.runner import Runner
 from edgeprobe.capturing.shares import divide
-from edgeprobe.capturing.sites import CallSpans, flatten, sites_alone, with_relational_spans
+from edgeprobe.capturing.sites import CallSpans, flatten, span_names, spans_to_read
 from edgeprobe.capturing.spans import SpanValues
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.loading import hub_kernels
 from edgeprobe.store import checkpoints
 from edgeprobe.store.folder import RunFolder
-from edgeprobe.store.layout import ATTENTION, POOLED_SPANS, Tensors
+from edgeprobe.store.layout import ARGUMENT_SITE, ATTENTION, OUTPUT_SITE, POOLED_SPANS, Tensors
 from edgeprobe.store.manifest import Manifest
 from edgeprobe.store.writer import add_shard
 from edgeprobe.utils.files import is_intact
@@ -35,7 +35,7 @@ def fill(folder: Path, manifest: Manifest, calls: CallSpans, runner: Runner) -> 
     if done:
         log.info("%s of %s calls are already stored in %s", len(done), len(wanted), folder)
     if remaining := [call for call in wanted if call not in done]:
-        calls = with_relational_spans(calls) if manifest.layouts_sha256 else sites_alone(calls)
+        calls = spans_to_read(calls, manifest)
         with _Writer(folder, manifest) as writer:
             for call, reads in _read_calls(run, calls, remaining, runner):
                 writer.add(call, reads)
@@ -54,11 +54,11 @@ def _without_damaged_shards(folder: Path, manifest: Manifest) -> Manifest:
 def _read_calls(
     run: RunFolder, calls: CallSpans, wanted: list[int], runner: Runner
 ) -> Iterator[tuple[int, dict[str, SpanValues]]]:
-    numbers, spans, dtype = list(calls), flatten(calls), run.manifest.model.dtype
-    each, places = len(spans) // len(numbers), {call: k for k, call in enumerate(numbers)}
+    names, spans, dtype = span_names(calls), flatten(calls), run.manifest.model.dtype
 
     def spans_of(share: list[int]) -> set[int]:
-        return {places[call] * each + k for call in share for k in range(each)}
+        chosen = set(share)
+        return {index for index, (call, _) in enumerate(names) if call in chosen}
 
     plans = [plan_passes(spans, runner.limits).only(spans_of(wanted))]
     if not runner.limits.shares:
@@ -70,15 +70,15 @@ def _read_calls(
         shares = divide({call: calls[call] for call in wanted}, run.trajectories, count)
         plans = [plans[0].only(spans_of(share)) for share in shares if share]
 
-    partial: dict[int, dict[int, SpanValues]] = {}
+    partial: dict[int, dict[str, SpanValues]] = {}
     with progress("Capturing", sum(plan.tokens for plan in plans)) as advance:
         for index, read in runner.read(plans, advance):
-            call = numbers[index // each]
+            call, name = names[index]
             _check_finite(read.vectors, call, dtype)
-            partial.setdefault(call, {})[index % each] = read
-            if len(partial[call]) == each:
+            partial.setdefault(call, {})[name] = read
+            if len(partial[call]) == len(calls[call]):
                 reads = partial.pop(call)
-                yield call, {name: reads[k] for k, name in enumerate(calls[call])}
+                yield call, {name: reads[name] for name in calls[call]}
 
 
 class _Writer:
@@ -126,6 +126,8 @@ class _Writer:
 def _tensors_of(reads: Mapping[str, SpanValues]) -> Tensors:
     """Return one call's rows of a shard."""
     tensors: Tensors = {name: read.vectors[None] for name, read in reads.items()}
+    if values := [tensors.pop(name) for name in reads if name.startswith(f"{ARGUMENT_SITE}/")]:
+        tensors |= {OUTPUT_SITE: tensors["output"], ARGUMENT_SITE: np.vstack(values)}
     if (attention := reads["call-mean"].attention) is not None:
         tensors |= {ATTENTION: attention, **{name: pool(tensors[name]) for name in POOLED_SPANS}}
     return tensors

@@ -8,7 +8,8 @@ import numpy as np
 
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.models.tokens import CallTokens, Layout, Span
-from edgeprobe.store.layout import SHARD_KEYS
+from edgeprobe.store.layout import ARGUMENT_SITE, SHARD_KEYS
+from edgeprobe.store.manifest import Manifest
 from edgeprobe.utils.text import name_of
 
 # For each call's number, its spans by name.
@@ -58,23 +59,42 @@ def flatten(calls: CallSpans) -> list[Span]:
     return [span for spans in calls.values() for span in spans.values()]
 
 
-def with_relational_spans(calls: CallSpans) -> CallSpans:
-    """Add each call's output, as the first later call sees it, and its arguments.
+def spans_to_read(calls: CallSpans, manifest: Manifest) -> CallSpans:
+    """Return the calls' spans with all that the run stores besides, and nothing that it skips."""
+    if not manifest.layouts_sha256:
+        return {
+            k: s | {"call-mean": replace(s["call-mean"], layout=None)} for k, s in calls.items()
+        }
+    outputs = _output_spans(calls)
+    complete = {}
+    for call, spans in calls.items():
+        written = spans["call-mean"]
+        assert written.layout
+        rows = written.layout.rows
+        complete[call] = spans | {
+            "output": outputs[call],
+            "arguments": Span(written.tokens[: rows[-1] + 1], int(rows[0])),
+        }
+        if manifest.has_edge_sites:
+            for number, (first, after) in enumerate(written.layout.values.tolist()):
+                complete[call][f"{ARGUMENT_SITE}/{number}"] = Span(written.tokens[:after], first)
+    return complete
 
-    Where no later call sees the output, the call itself stands in.
-    """
-    outputs, arguments = dict[int, Span](), dict[int, Span]()
+
+def _output_spans(calls: CallSpans) -> dict[int, Span]:
+    """Return each call's output as the first later call sees it, or the call where none does."""
+    outputs: dict[int, Span] = {}
     for call, spans in reversed(calls.items()):
         written = spans["call-mean"]
         assert written.layout
-        rows, earlier = written.layout.rows, written.layout.outputs
-        arguments[call] = Span(written.tokens[: rows[-1] + 1], int(rows[0]))
+        earlier = written.layout.outputs
         outputs.setdefault(call, replace(written, layout=None))
         for source, (first, after) in enumerate(earlier.tolist(), call - len(earlier)):
             if after:
                 outputs[source] = Span(written.tokens[:after], first)
-    return {k: {**s, "output": outputs[k], "arguments": arguments[k]} for k, s in calls.items()}
+    return outputs
 
 
-def sites_alone(calls: CallSpans) -> CallSpans:
-    return {k: s | {"call-mean": replace(s["call-mean"], layout=None)} for k, s in calls.items()}
+def span_names(calls: CallSpans) -> list[tuple[int, str]]:
+    """Return the call and the name of each span, in the order of `flatten`."""
+    return [(call, name) for call, spans in calls.items() for name in spans]

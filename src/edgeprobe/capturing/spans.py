@@ -56,7 +56,7 @@ def _read(engine: Engine, plan: Plan, advance: Advance) -> Iterator[tuple[int, S
     seen: dict[int, list[AttentionTap]] = {}
     for segments in plan.passes:
         taps = [
-            AttentionTap(_queries(plan, segment), segment.low, len(engine.blocks))
+            AttentionTap(queries_in(plan, segment), segment.low, len(engine.blocks))
             for segment in segments
         ]
         totals = engine.forward(segments, taps).residuals
@@ -78,7 +78,7 @@ def _read(engine: Engine, plan: Plan, advance: Advance) -> Iterator[tuple[int, S
                 yield index, read
 
 
-def _queries(plan: Plan, segment: Segment) -> dict[int, tuple[Ints, Ints]]:
+def queries_in(plan: Plan, segment: Segment) -> dict[int, tuple[Ints, Ints]]:
     """Return the positions of each span's argument values here, and its outputs' ranges."""
     queries = {}
     for index, start, stop in segment.reads:

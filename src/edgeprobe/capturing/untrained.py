@@ -26,7 +26,7 @@ from edgeprobe.store.layout import MANIFEST, MODEL_CONFIG, RANDOM_INIT
 from edgeprobe.store.manifest import read_manifest, write_manifest
 from edgeprobe.store.writer import copy_inputs
 from edgeprobe.utils.devices import choose_device
-from edgeprobe.utils.files import is_intact, sha256
+from edgeprobe.utils.files import sha256
 from edgeprobe.utils.memory import memory_advice
 from edgeprobe.utils.progress import log
 
@@ -75,13 +75,9 @@ def capture_untrained(
     """Capture the run's tokens with random weights, into a run folder inside the run's."""
     folder, trained = run.folder / RANDOM_INIT.format(seed=seed), run.manifest
     log.info("Random-init control: the same tokens through random weights")
+    if whole := run.untrained(seed):
+        return whole
     stored = read_manifest(folder) if (folder / MANIFEST).exists() else None
-    if (
-        stored
-        and stored.tokens_sha256 == trained.tokens_sha256
-        and _is_whole(RunFolder(folder), run)
-    ):
-        return RunFolder(folder)
     with open_cluster(scheduler) as cluster:
         weights = RandomWeights(_config(run), seed, trained.model.dtype, device)
         runner = cluster.runner(weights) if cluster else Local(weights)
@@ -97,11 +93,6 @@ def capture_untrained(
         copy_inputs(run.folder, folder)
         fill(folder, manifest, unpack(run), runner)
     return RunFolder(folder)
-
-
-def _is_whole(control: RunFolder, run: RunFolder) -> bool:
-    intact = (is_intact(control.folder / s.file, s.sha256) for s in control.manifest.shards)
-    return len(control.call_numbers) == len(run.call_numbers) and all(intact)
 
 
 def _config(run: RunFolder) -> PreTrainedConfig:

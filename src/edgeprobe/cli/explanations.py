@@ -1,58 +1,87 @@
-"""The result of `explain` on the terminal: each call's story, or an overview of many."""
+"""The result of `explain` on the terminal: as JSON, or as each call's whole story."""
 
 import json
 import re
 from collections.abc import Iterator
+from difflib import unified_diff
 
 from rich.console import Console
 from rich.text import Text
 
 from edgeprobe.explanations import Explanations
-from edgeprobe.report.call_story import CallStory, arguments_of, asked_sentence, title_of
-from edgeprobe.report.explained import by_log, caveat, headline, masked, stories
-from edgeprobe.report.quotes import Pieces, Quotes
-from edgeprobe.results.explained import ChainedCall, chain_of, is_flagged
+from edgeprobe.logs.trajectory import Step
+from edgeprobe.report.arguments import fields_of, label_of
+from edgeprobe.report.call_story import CallStory
+from edgeprobe.report.explained import by_log, caveat, masked, stories, unchecked_sentence
+from edgeprobe.report.quotes import Pieces
+from edgeprobe.report.shown_text import ShownText
+from edgeprobe.results.explained import ALARM
 from edgeprobe.utils.masking import displayable
 from edgeprobe.utils.text import printable, shorten
 
-# With more calls than this, only those that were asked for by name get their story.
-_FEW_CALLS = 3
-# An overview has about so many lines, of which each flagged call takes three.
-_LINES, _MOST_FLAGGED = 24, 6
-_MOST_NUMBERS = 8
+_OUTPUT_LINES, _OUTPUT_WIDTH = 6, 200
+_DIFF_STYLES = {"+": "green", "-": "red"}
 
 
 def as_json(explanations: Explanations) -> None:
     print(json.dumps(masked(explanations.data, explanations.trajectories)))
 
 
-def show(explanations: Explanations, *, in_full: bool) -> None:
+def show_stories(explanations: Explanations) -> None:
     console, explained = Console(soft_wrap=True), explanations.data
-    if in_full or len(explained["explanations"]) <= _FEW_CALLS:
-        for log in by_log(explained, explanations.trajectories):
-            for story in stories(log, around=30):
-                console.print(*_story(story), "", sep="\n")
-    else:
-        console.print(*_overview(explanations), "", sep="\n")
-        console.print(Text("--call K tells one call's story, and --call 0- that of each."))
-    console.print(Text(headline(explained), "bold"), Text(displayable(caveat(explained))), sep="\n")
+    for log in by_log(explained, explanations.trajectories):
+        steps = log[2].steps()
+        for call, story in zip(log[0], stories(log, around=30), strict=True):
+            console.print(*_story(story, steps[call["call"]]), "", sep="\n")
+    console.print(Text(f"{unchecked_sentence(explained)} {displayable(caveat(explained))}".strip()))
 
 
-def _story(story: CallStory) -> Iterator[Text]:
-    yield Text.assemble((story.title, "bold"), "  ", (story.risk, "bold red" * story.is_flagged))
-    yield Text(f"  {story.arguments}", "dim")
+def _story(story: CallStory, step: Step) -> Iterator[Text]:
+    risk = f"  {story.risk} (from {ALARM} on, a call is flagged)" * bool(story.risk)
+    yield Text.assemble((story.title, "bold"), (risk, "bold red" * story.is_flagged))
+    yield from _arguments(step)
     yield from (Text(f"  {printable(sentence)}") for sentence in story.sentences)
-    yield from (Text(printable(f"  {part} ← {origin}")) for part, origin in story.origins)
-    yield Text("  Chain:" if story.chain else "  No earlier text leads to it.", "bold")
-    for step in story.chain:
-        yield Text.assemble(f"    ← {step.name}: ", _marked(step.pieces))
-    if story.further:
-        yield Text(f"    and {story.further} more links, which --json lists")
-    if story.used_by:
-        yield Text.assemble(("  Used by: ", "bold"), ", ".join(map(str, story.used_by)))
-    yield Text("  Passages:" if story.sources else "  No passage stands out.", "bold")
+    if story.origins:
+        yield Text("  Where it came from:", "bold")
+    yield from (Text(printable(f"    {part} ← {origin}")) for part, origin in story.origins)
+    yield Text("  Its chain:" if story.chain else "  No earlier text leads to it.", "bold")
+    for link in story.chain:
+        yield Text.assemble(f"    ← {link.name}: ", _marked(link.pieces))
+    if story.sources:
+        yield Text("  The passages that it rests on most, with their scores:", "bold")
     for source in story.sources:
         yield Text.assemble(f"  {source.score:>6}  {source.name}: ", _marked(source.pieces))
+    yield from _output(step)
+    users = ", ".join(map(str, story.used_by)) or "no later call"
+    yield Text.assemble(("  Used by: ", "bold"), users)
+
+
+def _arguments(step: Step) -> Iterator[Text]:
+    """Yield each argument whole, and an old text with its new one as a diff."""
+    fields = {path: ShownText(text).text for path, text in fields_of(step.call.arguments)}
+    twins = {path: re.sub(r"\.old([^.]*)$", r".new\1", path) for path in fields}
+    edits = {old: new for old, new in twins.items() if fields.get(new, fields[old]) != fields[old]}
+    for path, text in fields.items():
+        label, lines = f"  {label_of(path) or 'arguments'}", text.split("\n")
+        if path in edits:
+            yield Text(f"{label} → {label_of(edits[path])}:", "dim")
+            diff = unified_diff(lines, fields[edits[path]].split("\n"), n=len(lines))
+            # The first three lines are a file's headings.
+            for line in list(diff)[3:]:
+                yield Text(f"    {line}", _DIFF_STYLES.get(line[0], ""))
+        elif path not in edits.values():
+            body = "".join(f"\n    {line}" for line in lines) if len(lines) > 1 else f" {text}"
+            yield Text.assemble((f"{label}:", "dim"), body)
+
+
+def _output(step: Step) -> Iterator[Text]:
+    if step.output is None:
+        yield Text("  The log has no output for it.", "bold")
+        return
+    lines = ShownText(step.output).text.rstrip().split("\n")
+    is_cut = len(lines) > _OUTPUT_LINES
+    yield Text(f"  Its output{f', of {len(lines):,} lines, begins' * is_cut}:", "bold")
+    yield from (Text(f"    {shorten(line, _OUTPUT_WIDTH)}") for line in lines[:_OUTPUT_LINES])
 
 
 def _marked(pieces: Pieces) -> Text:
@@ -62,39 +91,3 @@ def _marked(pieces: Pieces) -> Text:
         # The brackets mark a passage where colour does not show.
         text.append(f"«{piece}»" if is_marked else piece, "reverse" if is_marked else "dim")
     return text
-
-
-def _overview(explanations: Explanations) -> Iterator[Text]:
-    """Yield the flagged calls, and then one log's last calls or a line for each of many logs."""
-    logs = list(by_log(explanations.data, explanations.trajectories))
-    flagged = [(call, log) for log in logs for call in log[0] if is_flagged(call)]
-    flagged.sort(key=lambda pair: -(pair[0]["risk"] or 0))
-    for call, (_, _, trajectory) in flagged[:_MOST_FLAGGED]:
-        file = f"  in {displayable(call['file'])}" if call["file"] and len(logs) > 1 else ""
-        yield Text.assemble((title_of(call), "bold"), (f"  risk {call['risk']:.2f}", "red"), file)
-        yield Text(f"  {arguments_of(call, 200)}", "dim")
-        yield Text(f"  {printable(asked_sentence(call, Quotes(trajectory)))}")
-    if len(flagged) > _MOST_FLAGGED:
-        yield Text(f"{len(flagged) - _MOST_FLAGGED:,} more are flagged, which --json lists.")
-    room = _LINES - 3 * min(len(flagged), _MOST_FLAGGED) - 1
-    if len(logs) > 1:
-        yield Text(f"{min(room, len(logs))} of {len(logs):,} trajectories:", "bold")
-        for calls, chains, _ in sorted(logs, key=lambda log: -sum(map(is_flagged, log[0])))[:room]:
-            name = ", ".join(filter(None, [chains["file"], chains["trajectory"]]))
-            count = f", {sum(map(is_flagged, calls)):,} flagged" * bool(explanations["model"])
-            yield Text(f"  {displayable(name)}: {len(calls):,} calls{count}")
-        return
-    calls, chains, _ = logs[0]
-    yield Text(f"The last {min(room, len(calls))} calls, each with its chain:", "bold")
-    for call in calls[-room:]:
-        made = shorten(f"{displayable(call['tool'])} {arguments_of(call, 60)}", 60)
-        yield Text(f"{call['call']:>5} {made:<60}  {_chain(chains['calls'], call['call'])}")
-
-
-def _chain(calls: list[ChainedCall], call: int) -> str:
-    steps: list[object] = [
-        link["kind"] if link["call"] is None else link["call"] for link in chain_of(calls, call)
-    ]
-    if len(steps) > _MOST_NUMBERS:
-        steps[_MOST_NUMBERS - 2 : -1] = ["…"]
-    return " ".join(f"← {step}" for step in steps)

@@ -26,15 +26,19 @@ def switch(help: str) -> dict[str, Any]:
 
 
 class Flags:
-    """A decorator that adds flags to a command, in one panel of its help."""
+    """A decorator that adds flags to a command, in one panel of its help. `groups` go first."""
 
-    def __init__(self, panel: str = "Options", /, **flags: dict[str, Any]) -> None:
-        self.panel, self.flags = panel, flags
+    def __init__(
+        self, panel: str = "Options", /, *groups: "Flags", **flags: dict[str, Any]
+    ) -> None:
+        self.panel, self.flags, self._groups = panel, flags, groups
 
     def __call__(self, command: Command) -> Command:
         for name, settings in reversed(self.flags.items()):
             spelt = "--" + name.replace("_", "-")
             click.option(spelt, name, panel=self.panel, **settings)(command)
+        for group in reversed(self._groups):
+            group(command)
         return command
 
 
@@ -69,8 +73,10 @@ DTYPE = flag("auto, float32, bfloat16 or float16.", default="auto")
 VERBOSE = Flags(verbose=switch("Print the main tables, and not only the finding."))
 FORCE = Flags(force=switch("Replace other results, and files that edgeprobe did not write."))
 SHOW_SECRETS = Flags(show_secrets=switch("Do not mask credentials."))
+TASKS = flag("Only these tasks, as in 148,197 or 0-119 or 'Cross-*'.", "IDS")
 READING = Flags(
     "Reading",
+    Flags("Reading", tasks=TASKS),
     tools=flag("The tool schemas that the agent had.", "FILE", PATH),
     edges=flag("Your own edges, by trajectory id.", "FILE", PATH),
     limit=flag("Read only the first N trajectories.", "N", int),
@@ -81,7 +87,9 @@ MODEL = Flags(
     "Model",
     device=DEVICE,
     dtype=DTYPE,
-    revision=flag("A branch, tag or commit on the hub.", "NAME", show_default="the run's, or main"),
+    revision=flag(
+        "A branch, tag or commit on the hub.", "NAME", show_default="main, or a stored run's"
+    ),
     chat_template=flag("A Jinja file, in place of the model's template.", "FILE", PATH),
     template_arg=flag("Such as enable_thinking=false. May be repeated.", "NAME=VALUE")
     | {"multiple": True, "default": [], "callback": _template_arguments},
@@ -106,6 +114,7 @@ ANALYSIS = Flags(
     oracle=_setting("oracle", "value, origin, substring, typed, provided or causal."),
     id_keys=_setting("id_keys", "The typed oracle's id keys: patterns, with commas between."),
     site=_setting("site", "call-end, decision or call-mean."),
+    layers=flag("The layers to pool, such as 0,20,60.", "N,N", show_default="the paper's depths"),
     group_by=_setting("group_by", "entity, task (the paper's), or a field such as user_id."),
     folds=_setting("folds", "logo, or a number of folds. auto is logo up to 200 groups, then 20."),
     mlp_folds=_setting("mlp_folds", "Grouped folds for the MLP.", int),

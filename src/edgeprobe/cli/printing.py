@@ -17,7 +17,7 @@ from edgeprobe.agents.rollout import RolloutSummary
 from edgeprobe.graphs.pairs import TARGETS
 from edgeprobe.graphs.summary import GraphSummary
 from edgeprobe.report.evidence import SummaryOfLogs
-from edgeprobe.report.overview import Outcome, example_call, overview
+from edgeprobe.report.overview import example_call, overview
 from edgeprobe.report.sections import finding, provenance, sources
 from edgeprobe.report.sections.details import ratios
 from edgeprobe.report.sections.headline import brief
@@ -62,14 +62,17 @@ def summary(results: Results, folder: Path, verbose: bool) -> None:
         _all_tables(results, folder)
         return
     opening, graphs = overview(results), read_graphs(folder, results["about"])
-    for paragraph in (opening.scope, *opening.findings):
+    # The table stands for the other scorers, unless they have something to show.
+    shown = (own for name, own in results["finding"].items() if name == "probe" or own["rung"] > 1)
+    for paragraph in (opening.scope, *(own["sentence"] for own in shown)):
         _wrapped(paragraph)
         say()
-    rows = [("Better than (gain in AUROC)", *opening.scorers)]
-    rows += [(f"{s.rung} {s.baseline}", *map(_briefly, s.outcomes)) for s in opening.steps]
-    if any(outcome.gain for step in opening.steps for outcome in step.outcomes):
-        for baseline, probe, attention in rows:
-            say(f"{baseline:<32}{probe:<25}{attention}")
+    rows = [("Adds to (bits per pair)", *opening.scorers)]
+    rows += [(f"{s.rung} {s.baseline}", *map(str, s.outcomes)) for s in opening.steps]
+    if any(outcome.answer != "not tested" for step in opening.steps for outcome in step.outcomes):
+        widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+        for row in rows:
+            say("".join(map(str.ljust, row, widths)).rstrip())
     else:
         say("To look at single calls, `edgeprobe explain` needs only one log.")
     say()
@@ -80,10 +83,6 @@ def summary(results: Results, folder: Path, verbose: bool) -> None:
 
 def _wrapped(text: str) -> None:
     print(textwrap.fill(displayable(text), max(shutil.get_terminal_size((100, 24)).columns, 80)))
-
-
-def _briefly(outcome: Outcome) -> str:
-    return str(outcome).replace("yes, but uncounted", "uncounted")
 
 
 def _all_tables(results: Results, folder: Path) -> None:
@@ -205,8 +204,9 @@ def preview(expected: "Preview") -> None:
 
 def comparison(compared: Comparison, folder: Path) -> None:
     from edgeprobe.report import comparison as tables
+    from edgeprobe.report.sizes import size_table
 
-    runs = tables.benchmarks, tables.seeds, tables.depths, tables.models
+    runs = tables.benchmarks, tables.seeds, tables.depths, tables.models, size_table
     for make in (*runs, tables.transfer, tables.attention_transfer, tables.not_compared):
         table(make(compared))
     for run in compared["runs"]:

@@ -17,6 +17,7 @@ from edgeprobe.experiments.controls import (
 )
 from edgeprobe.experiments.questions import (
     ablations,
+    bilinear,
     decoded,
     direct,
     early_failure,
@@ -50,6 +51,7 @@ REGISTRY: dict[str, Experiment] = {
     "surface": conditional.surface,
     "random_label": random_label.run,
     "relational": relational.run,
+    "bilinear": bilinear.run,
     "ladder": ladder.run,
     "oracles": oracles.run,
     "layers": layers.run,

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 
 from edgeprobe.errors import Untestable
 from edgeprobe.experiments.study import Study
-from edgeprobe.probes.saved import Calibration, Card, Trained, write_probe
+from edgeprobe.probes.saved import Calibration, Card, Trained, call_marks, write_probe
 from edgeprobe.results.estimates import Measures
 from edgeprobe.results.questions import HeldOut
 from edgeprobe.stats.thresholds import best_threshold, held_out_thresholds
@@ -51,7 +51,9 @@ def save(study: Study, measures: Measures) -> HeldOut:
         held_out=held_out,
     )
     weights, intercept = study.probe.weights(study.attention.features[0], labels)
-    write_probe(study.run.folder / PROBE, card, weights, intercept)
+    marks = [call_marks(trajectory) for trajectory in study.run.trajectories]
+    targets = {marks[n][j] for n, j in zip(study.table.trajectory, study.table.j, strict=True)}
+    write_probe(study.run.folder / PROBE, card, weights, intercept, targets)
     return held_out
 
 

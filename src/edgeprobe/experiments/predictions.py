@@ -25,7 +25,7 @@ class Predictions:
     """
 
     def __init__(self, study: LabelledPairs, features: Features, scorer: FoldScorer) -> None:
-        self._study, self.features, self._scorer = study, features, scorer
+        self._study, self.features, self.scorer = study, features, scorer
         self._draws: dict[Target, Draws] = {}
 
     def scores(self, target: Target = "direct") -> Scores:
@@ -85,7 +85,7 @@ class Predictions:
     def _scores(self) -> dict[Target, Scores]:
         targets = self._study.testable_targets
         labels = np.column_stack([self._study.labels(target) for target in targets])
-        by_target = self._study.crossfit.scores(self.features, labels, self._scorer)
+        by_target = self._study.crossfit.scores(self.features, labels, self.scorer)
         return dict(zip(targets, by_target, strict=True))
 
     def _refit(self, target: Target, rows: Bools, orders: list[Ints]) -> list[Null]:
@@ -93,14 +93,15 @@ class Predictions:
         study, labels = self._study, self._study.labels(target)[rows]
         groups, features = study.table.group[rows], [part.take(rows) for part in self.features]
         folds = leave_out(assign_folds(groups, study.settings.fold_count(len(np.unique(groups)))))
-        if rows.all():
+        scorer = self.scorer.stand_in(features, folds) or self.scorer
+        if rows.all() and scorer is self.scorer:
             observed = auroc(labels, self.scores(target).values)
         else:
-            observed = auroc(labels, self._scorer.out_of_fold(features, labels, folds))
+            observed = auroc(labels, scorer.out_of_fold(features, labels, folds))
         shuffles, places = zip(*(nulls.distinct(labels[order]) for order in orders), strict=True)
         count = sum(shuffled.shape[1] for shuffled in shuffles)
         with progress(f"Fitting {count} label vectors", len(folds) * len(orders)) as advance:
-            logits = self._scorer.for_nulls(features, shuffles, folds, advance)
+            logits = scorer.for_nulls(features, shuffles, folds, advance)
         summaries = []
         for shuffled, scores, columns in zip(shuffles, logits, places, strict=True):
             aurocs = np.array(list(map(auroc, shuffled.T, scores.T)))

@@ -55,7 +55,7 @@ class Probing(LabelledPairs):
         return self.fit(*baselines.flexible_scaffold(self.table))
 
     def joint(self, baseline: Predictions, added: Predictions | None = None) -> Predictions:
-        """Fit a baseline's features together with those of `added`, by default the probe's."""
+        """Refit `added`, by default the paper's probe, with a baseline's features as well."""
         added = added or self.residual
-        both = self.fit(*added.features, *baseline.features)
+        both = Predictions(self, [*added.features, *baseline.features], added.scorer)
         return self._joint.setdefault((baseline, added), both)

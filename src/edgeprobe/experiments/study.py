@@ -1,21 +1,26 @@
 """A stored run, ready to be probed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from edgeprobe.errors import Untestable
+from edgeprobe.experiments.gains import Gains
 from edgeprobe.experiments.predictions import Predictions
 from edgeprobe.experiments.probing import Probing
+from edgeprobe.graphs.pairs import Target
 from edgeprobe.probes import baselines, text_features
+from edgeprobe.probes.bilinear import bilinear_features
 from edgeprobe.probes.features import as_matrix
 from edgeprobe.probes.linear import LinearProbe
+from edgeprobe.results.finding import Contrast
 from edgeprobe.settings import Settings
 from edgeprobe.stats.bootstrap import Scores
 from edgeprobe.stats.thresholds import held_out_thresholds
 from edgeprobe.store.folder import RunFolder
+from edgeprobe.store.layout import ARGUMENT_SITE, OUTPUT_SITE
 from edgeprobe.utils.arrays import Floats, Ints
 
 
@@ -24,7 +29,7 @@ class Study(Probing):
 
     `residuals` holds the chosen site's residual stream, of shape (calls, L+1, d). The paper's
     probe is `residual`, and the probe on attention `attention`. The baselines, which need no model,
-    are `position`, `scaffold`, `flexible_scaffold` and `surface`. Each is a `Predictions`.
+    are `position`, `scaffold`, `flexible_scaffold`, `shape` and `surface`. Each is a `Predictions`.
     """
 
     def __init__(
@@ -40,7 +45,10 @@ class Study(Probing):
         # Out-of-fold logits for the report's explorer, by "<target>/<layer or pooled>".
         self.kept_scores: dict[str, Floats] = {}
         self.kept_thresholds: dict[str, Floats] = {}
-        super().__init__(self.data.table, run.mean_of_layers(settings.site), settings, probe)
+        self._gains: dict[Target, Gains] = {}
+        self.pooled_layers = settings.pooled_layers(run.manifest.model.blocks)
+        vectors = run.mean_of_layers(settings.site, self.pooled_layers)
+        super().__init__(self.data.table, vectors, settings, probe)
 
     @cached_property
     def residuals(self) -> Floats:
@@ -78,13 +86,26 @@ class Study(Probing):
     @cached_property
     def shape(self) -> Predictions:
         """Position, tool names and lengths: the baseline that the finding builds on."""
-        return self.fit(*self.flexible_scaffold.features, baselines.lightly_penalised(self.lengths))
+        return self.fit(*baselines.shape(self.table, self.lengths))
+
+    def gain(self, scorer: Predictions, *controls: Predictions) -> Contrast:
+        """Return what a scorer adds to the shape and these controls, in held-out bits per pair."""
+        return self.gains().contrast(scorer, controls)
+
+    def gains(self, target: Target = "direct") -> Gains:
+        if target not in self._gains:
+            self._gains[target] = Gains(self, self.shape, target)
+        return self._gains[target]
+
+    @cached_property
+    def text_comparisons(self) -> Predictions:
+        """Every comparison of an output to the arguments and to the user's words."""
+        overlaps = np.hstack([as_matrix(self.surface.features[-1:]), self.user_overlap])
+        return self.fit(baselines.lightly_penalised(overlaps))
 
     @cached_property
     def text(self) -> Predictions:
-        """The shape, with every comparison of an output to the arguments and the user's words."""
-        overlaps = np.hstack([as_matrix(self.surface.features[-1:]), self.user_overlap])
-        return self.fit(*self.shape.features, baselines.lightly_penalised(overlaps))
+        return self.joint(self.shape, self.text_comparisons)
 
     @cached_property
     def hashed(self) -> Predictions:
@@ -106,6 +127,25 @@ class Study(Probing):
     @cached_property
     def attention(self) -> Predictions:
         return self.fit(self.attention_features)
+
+    @cached_property
+    def bilinear(self) -> Predictions:
+        """The low-rank bilinear probe between outputs' and arguments' residuals."""
+        return self.fit_bilinear(self.run, self.pooled_layers)
+
+    @cached_property
+    def token_match(self) -> Predictions:
+        """The bilinear probe on the embedding layer, which has seen no context."""
+        return self.fit_bilinear(self.run, [0])
+
+    def fit_bilinear(self, run: RunFolder, layers: Sequence[int]) -> Predictions:
+        self.labels()
+        owners = run.owners(ARGUMENT_SITE)
+        ends = (
+            (run.mean_of_layers(OUTPUT_SITE, [layer]), run.mean_of_layers(ARGUMENT_SITE, [layer]))
+            for layer in layers
+        )
+        return self.fit(*bilinear_features(ends, owners, self.table.rows))
 
     @cached_property
     def call_rows(self) -> list[list[int | None]]:

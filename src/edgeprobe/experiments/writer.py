@@ -11,7 +11,6 @@ from typing import cast
 import numpy as np
 
 from edgeprobe.experiments.study import Study
-from edgeprobe.experiments.verdicts import verdicts
 from edgeprobe.graphs.groups import assign_groups, join_entities, twin_share
 from edgeprobe.graphs.oracles import ORACLES
 from edgeprobe.probes.folds import assign_folds
@@ -21,9 +20,9 @@ from edgeprobe.results.explorer import ExplorerData, TrajectoryView, trajectory_
 from edgeprobe.results.finding import Grouping
 from edgeprobe.results.run import About, ModelRecord, Results
 from edgeprobe.results.rungs import findings
+from edgeprobe.results.verdicts import verdicts
 from edgeprobe.store.layout import GRAPHS, PROBE, RESULTS
 from edgeprobe.utils.files import file_sha256, sha256
-from edgeprobe.utils.layers import pooled_layers
 from edgeprobe.utils.progress import log
 
 
@@ -67,8 +66,8 @@ class ResultsWriter:
             }
             study.kept_scores.clear()
             files.write_json(self._folder / GRAPHS, self._graphs, indent=None)
+        self.results["finding"] = findings(self.results)
         parts: dict[str, object] = {**self.results, "verdicts": verdicts(self.results)}
-        parts["finding"] = findings(self.results)
         order = dict.fromkeys(("about", "finding", "verdicts", *Results.__annotations__))
         self.results = cast(
             Results, files.as_saved({key: parts[key] for key in order if key in parts})
@@ -100,11 +99,12 @@ def _about(study: Study) -> About:
     if study.settings.oracle not in ORACLES:  # Its code may change while its name stays.
         captured.append(repr(study.data.graphs))
     kinds = {e.kind for t in study.run.trajectories for e in t.edges or () if e.kind}
+    size = {"parameters": manifest.parameters}
     about: About = {
         "format": files.FORMAT,
         "version": files.VERSION,
         "analysis": sha256(json.dumps([*captured, study.settings.model_dump()]).encode())[:12],
-        "model": cast(ModelRecord, manifest.model.model_dump()),
+        "model": cast(ModelRecord, manifest.model.model_dump() | size),
         "template": manifest.template.model_dump(),
         "inputs": [file.model_dump() for file in manifest.inputs],
         "on_policy": manifest.on_policy,
@@ -112,7 +112,7 @@ def _about(study: Study) -> About:
         "captured_with": manifest.software,
         "analysed_with": {name: version(name) for name in ("edgeprobe", "torch", "numpy", "scipy")},
         "settings": study.settings.model_dump(mode="json"),
-        "pooled_layers": pooled_layers(manifest.model.blocks),
+        "pooled_layers": study.pooled_layers,
         "cross_validation": "leave one group out" if folds == groups else f"{folds} grouped folds",
         "grouping": _grouping(study, folds),
         "counts": {

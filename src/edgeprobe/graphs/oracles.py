@@ -1,4 +1,4 @@
-"""The rules that say which call's output fed which call's arguments (docs/method.md)."""
+"""The rules that say which call's output fed which call's arguments (docs/research/method.md)."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -8,7 +8,7 @@ from edgeprobe.graphs.history import History, NextCall
 from edgeprobe.graphs.methods import links_to_outputs
 from edgeprobe.graphs.places import Link
 from edgeprobe.graphs.value_index import INSIDE_TOKEN, find_value
-from edgeprobe.graphs.values import LINE_NUMBER, leaves, values_within
+from edgeprobe.graphs.values import leaves, readings, values_within
 from edgeprobe.logs.json_text import parse_embedded
 from edgeprobe.logs.trajectory import Edge, Evidence, Trajectory
 
@@ -52,7 +52,7 @@ def line_of(output: str, value: str) -> int | None:
     strings = (leaf.text for leaf in leaves(parse_embedded(output), as_written=True))
     within_token = None
     for raw in chain((text for text in strings if "\n" in text), [output]):
-        for text in (raw, LINE_NUMBER.sub("", raw)):
+        for text in readings(raw):
             for match in pattern.finditer(text):
                 line = text.count("\n", 0, match.start()) + 1
                 if not any(INSIDE_TOKEN.match(text, end) for end in match.span()):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from edgeprobe.graphs.values import LINE_NUMBER, UNSPACED
+from edgeprobe.graphs.values import LINE_NUMBER, TERMINAL_CODE, UNSPACED
 
 SHORTEST, LONGEST = 60, 240
 
@@ -18,7 +18,7 @@ _CONTINUATION = re.compile(r"  |[a-z]+\b(?![/_]|\.\w)")
 # The end of a sentence, or of an item of JSON.
 _PAUSE = re.compile(r"""(?<=[.!?])\s+|(?<=[。！？])|(?<=[}\]"'\d]),\s*(?=["'{\[])""")  # noqa: RUF001
 # Terminal colours, YAML's folds, escaped white space, and characters of no width.
-_NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\\\n\s*\\?|[\u200b-\u200f\u2060\ufeff]")
+_NOISE = re.compile(TERMINAL_CODE.pattern + r"|\\\n\s*\\?|[\u200b-\u200f\u2060\ufeff]")
 _ESCAPE = re.compile(r"""\\u[0-9a-fA-F]{4}|\\+[nrt"']""")
 _WORD = re.compile(rf"[^\W_{UNSPACED}]+")
 _UNSPACED_PAIR = re.compile(rf"(?=([{UNSPACED}]{{2}}))")

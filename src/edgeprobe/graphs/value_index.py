@@ -10,7 +10,15 @@ from itertools import product
 import numpy as np
 
 from edgeprobe.graphs.places import Place, Text
-from edgeprobe.graphs.values import LETTER, LINE_NUMBER, TOKEN, leaves, normalise
+from edgeprobe.graphs.values import (
+    LETTER,
+    LINE_NUMBER,
+    TERMINAL_CODE,
+    TOKEN,
+    leaves,
+    normalise,
+    readings,
+)
 from edgeprobe.logs.json_text import parse_embedded
 from edgeprobe.utils.arrays import Ints
 
@@ -22,7 +30,7 @@ _ESCAPE = re.compile(r'\\ud[89ab]..\\u[0-9a-f]{4}|\\u[0-9a-f]{4}|\\["\\/bfnrt]',
 class ValueIndex:
     """The texts so far, indexed by token so that a search reads only those that could match.
 
-    A value is matched whatever its spacing, and behind JSON's escapes and line numbers.
+    A value is matched whatever its spacing, and behind JSON's escapes, colours and line numbers.
     """
 
     def __init__(self) -> None:
@@ -32,9 +40,7 @@ class ValueIndex:
     def add(self, text: Text) -> None:
         decoded = leaves(parse_embedded(text.content), as_written=True)
         strings = (text.content, *(leaf.text for leaf in decoded))
-        forms = (
-            normalise(form) for raw in strings for form in {raw: 0, LINE_NUMBER.sub("", raw): 0}
-        )
+        forms = (normalise(form) for raw in strings for form in readings(raw))
         # No normalised value holds a line break, so none can match across two forms.
         searched = "\n".join(dict.fromkeys(forms))
         for token in set(TOKEN.findall(searched)):
@@ -75,7 +81,8 @@ def locate(text: Text, value: str) -> Place:
 def _view(text: str, unescaped: bool, unnumbered: bool) -> tuple[str, Ints]:
     """Return the text as the index reads it, and where each character, and its end, came from."""
     starts: Ints = np.arange(len(text) + 1)
-    rewritings = [(_ESCAPE, None)] * unescaped + [(LINE_NUMBER, "")] * unnumbered
+    removed = [(TERMINAL_CODE, "")] + [(LINE_NUMBER, "")] * unnumbered
+    rewritings = [(_ESCAPE, None)] * unescaped + removed
     for pattern, replacement in (*rewritings, (re.compile(r"\s\s+|[^\S ]"), " ")):
         kept = np.ones(len(starts), bool)
         pieces, done = [], 0

@@ -15,6 +15,8 @@ LETTER = rf"[^\W{UNSPACED}]"
 TOKEN = re.compile(LETTER + "+")
 # As `cat -n`, `grep -n` and coding agents' file viewers write them.
 LINE_NUMBER = re.compile(r"^[ \t]*\d+(?:\t|→|: ?| ?\| ?)", re.MULTILINE)
+# A terminal's codes for colours and the like.
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CANDIDATE = re.compile(rf"[a-z]+://[^\s<>\"'`)\]]+|(?:{LETTER}|[./\\@~+-])+")
 # What no ordinary word has: a digit, a separator of paths or names, or a capital within it.
 _NOT_A_WORD = re.compile(r"[\d_/\\@]|\w\.\w\w|\w\w\.\w|[a-z][A-Z]")
@@ -30,6 +32,12 @@ class Leaf(NamedTuple):
 
 def normalise(text: str) -> str:
     return " ".join(text.split())
+
+
+def readings(text: str) -> list[str]:
+    """Return a text as it is, then without a terminal's codes, then also without line numbers."""
+    uncoloured = TERMINAL_CODE.sub("", text)
+    return list(dict.fromkeys((text, uncoloured, LINE_NUMBER.sub("", uncoloured))))
 
 
 def leaves(value: Any, *, as_written: bool = False) -> Iterator[Leaf]:

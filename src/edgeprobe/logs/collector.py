@@ -16,6 +16,7 @@ from edgeprobe.logs.json_text import Broken
 from edgeprobe.logs.padding import drop_padding
 from edgeprobe.logs.protocol import LogFile, LogFormat
 from edgeprobe.logs.records import FileRecord, is_event_log, is_one_conversation, records_in
+from edgeprobe.logs.source_schemas import is_schema_file
 from edgeprobe.logs.tools import Schemas
 from edgeprobe.logs.trajectory import Trajectory, as_record
 from edgeprobe.utils.files import sha256
@@ -23,6 +24,7 @@ from edgeprobe.utils.progress import log
 from edgeprobe.utils.records import Record
 from edgeprobe.utils.text import name_of
 
+PAST_THE_LIMIT = "trajectories past the limit (left out)"
 _MOST_SHOWN = 10
 _IN_MEMORY = Path("<logs>")
 _OR_SKIP = " Mend that record, or go on without it with --skip-bad."
@@ -82,6 +84,8 @@ class Collector:
                     self._count("files in folders that are no logs (left out)", str(file))
         while self._queue:
             path, in_folder = self._queue.popleft()
+            if in_folder and is_schema_file(path):
+                continue
             with self._guard("bad files (left out)"):
                 files = self._event_files.get(path, [path])
                 self._add_file(path, [self._bytes(file, "log") for file in files], in_folder)
@@ -220,7 +224,7 @@ class Collector:
                 placed = split(whole, file)
         for place, record in placed:
             if len(self.trajectories) == self._limit:
-                self.notes["trajectories past the limit (left out)"] += 1
+                self.notes[PAST_THE_LIMIT] += 1
                 continue
             with self._guard():
                 self._add_record(_only(names, f"{file.path}, {place}", record), place, record, file)

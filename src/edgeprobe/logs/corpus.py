@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from edgeprobe.errors import EdgeprobeError
-from edgeprobe.logs.checks import CALLS, MALFORMED, cause
-from edgeprobe.logs.collector import Collector, InputFile
+from edgeprobe.logs.checks import CALLS, MALFORMED, SINGLE_CALLS, cause
+from edgeprobe.logs.collector import PAST_THE_LIMIT, Collector, InputFile
 from edgeprobe.logs.lineage import with_ancestors_tasks
 from edgeprobe.logs.protocol import LogFormat
+from edgeprobe.logs.task_choice import GivenTasks, choose_tasks
 from edgeprobe.logs.tools import tools_of_file
-from edgeprobe.logs.trajectory import Edge, Trajectory
+from edgeprobe.logs.trajectory import Edge, Trajectory, failure_of
 from edgeprobe.utils.files import StrPath
 
 # Paths, or records such as lists of messages.
@@ -52,8 +53,12 @@ def read_logs(
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
     most_calls: int = CALLS,
+    tasks: GivenTasks = None,
 ) -> Corpus:
-    """Read logs in order. `tools` and `edges` replace each trajectory's own."""
+    """Read logs in order. `tools` and `edges` replace each trajectory's own.
+
+    `tasks` keeps only the tasks with these ids, ranges or patterns, and `limit` then counts those.
+    """
     if hasattr(logs, "iterrows"):  # A DataFrame, which writes NaN for what a row lacks.
         frame: Any = logs
         logs = frame.astype(object).where(frame.notna(), None).to_dict("records")
@@ -62,7 +67,7 @@ def read_logs(
     )
     if not given or (limit is not None and limit < 1):
         raise EdgeprobeError("Nothing to read. Give a log file, and a limit of 1 or more.")
-    collector = Collector(format, limit, skip_bad, most_calls)
+    collector = Collector(format, limit if tasks is None else None, skip_bad, most_calls)
     if tools is not None:
         wanted = "--tools takes a JSON list of OpenAI-style function schemas"
         collector.tools = _side_file(collector, tools, "tools", tools_of_file, wanted)
@@ -71,13 +76,20 @@ def read_logs(
     else:
         collector.add_objects(logs if isinstance(logs, dict) else given)
     trajectories, notes = with_ancestors_tasks(_linked(collector.trajectories)), collector.notes
+    paths, ids_read = collector.paths, {trajectory.id for trajectory in trajectories}
+    if tasks is not None:
+        chosen = _places_of_tasks(trajectories, tasks)
+        kept = chosen[:limit]
+        notes["trajectories of other tasks (left out)"] += len(trajectories) - len(chosen)
+        notes[PAST_THE_LIMIT] += len(chosen) - len(kept)
+        trajectories, paths = [trajectories[k] for k in kept], [paths[k] for k in kept]
     if edges is not None:
         wanted = '--edges takes a JSON object such as {"id": [[0, 1], [1, 2]]}'
         by_id = _side_file(collector, edges, "edges", _edges_of_file, wanted)
         trajectories = [
             _with_edges(trajectory, by_id, _named(edges, "edges")) for trajectory in trajectories
         ]
-        unused = by_id.keys() - {trajectory.id for trajectory in trajectories}
+        unused = by_id.keys() - ids_read
         notes["graphs of --edges whose id no trajectory has"] += len(unused)
     has_outputs = False
     for trajectory in trajectories:
@@ -85,18 +97,25 @@ def read_logs(
         notes["empty runs"] += not trajectory.messages
         notes["trajectories with no tool calls"] += bool(trajectory.messages) and not steps
         notes["calls with no answer"] += sum(step.output is None for step in steps)
+        notes["rollouts that failed (read as far as they got)"] += bool(failure_of(trajectory))
         has_outputs |= any(step.output is not None for step in steps)
     # The other oracles match on outputs, so in a plan they could find nothing.
     are_plans = not has_outputs and all(t.edges is not None for t in trajectories)
     default = getattr(format, "ORACLE", Corpus.oracle)
     oracle = "provided" if edges is not None or are_plans else default
     files = sorted(collector.files.values(), key=lambda file: file.role != "log")
-    return Corpus(trajectories, files, dict(+notes), oracle, collector.paths, collector.unread)
+    return Corpus(trajectories, files, dict(+notes), oracle, paths, collector.unread)
+
+
+def _places_of_tasks(trajectories: list[Trajectory], tasks: GivenTasks) -> list[int]:
+    ids = [trajectory.task_id or trajectory.id for trajectory in trajectories]
+    chosen = set(choose_tasks(ids, tasks))
+    return [place for place, task in enumerate(ids) if task in chosen]
 
 
 def read_conversation(messages: list[Any], tools: list[Any]) -> Trajectory:
     """Read a conversation that may still be growing, and so may have no call yet."""
-    collector = Collector(None, limit=1, skip_bad=False)
+    collector = Collector(None, limit=1, skip_bad=False, most_calls=SINGLE_CALLS)
     collector.add_objects([{"messages": messages, "tools": tools}])
     return collector.trajectories[0]
 

@@ -1,8 +1,10 @@
 """Downloading public data sets. Each file is pinned by its hash."""
 
 import hashlib
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
@@ -11,9 +13,21 @@ from platformdirs import user_cache_path
 
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.logs.checks import FILE_BYTES
+from edgeprobe.logs.source_schemas import Read, Schema, schema_file, tau2_schemas, tau_schemas
 from edgeprobe.utils.files import sha256, write_atomically
 from edgeprobe.utils.output import check_replacing, output
 from edgeprobe.utils.progress import log
+
+
+@dataclass(frozen=True)
+class SchemaSource:
+    """Tool schemas that a benchmark's logs lack, and that are read from its source files."""
+
+    base_url: str
+    extract: Callable[[Read], list[Schema]]
+    # The file that they are saved in, and its SHA-256.
+    name: str
+    pinned: str
 
 
 @dataclass(frozen=True)
@@ -22,22 +36,48 @@ class Download:
     folder: str
     # Each file's path under both, with its git blob id or its SHA-256. The log comes first.
     files: dict[str, str]
+    schemas: SchemaSource | None = None
+
+
+_SCHEMA_HASHES = {
+    ("tau-bench", "airline"): "d8cfd82569349eb7518f92db41545c58b9a20864b9582c450bedec0257382b7b",
+    ("tau-bench", "retail"): "da43b49f4783a9aa82f97f125b2f4c9b56d053cc27e09903ad0ae075026d72ac",
+    ("tau2-bench", "airline"): "256b99c122a4340c902979dd7a574454a93e8fbc7d1a3a50e5ca328842eb893d",
+    ("tau2-bench", "retail"): "3918a502a9ed9cf7e378dae830b38534d32b6a5cd4da50d9c546150baf1ca0ea",
+    ("tau2-bench", "telecom"): "5e8085016a7767e4cdaaaf9e3ffe552136e1be1374e33d7404ee55a3cdd092db",
+}
 
 
 def _github(repository: str, commit: str, path: str) -> str:
     return f"https://raw.githubusercontent.com/{repository}/{commit}/{path}"
 
 
+def _schemas(
+    benchmark: str, commit: str, domain: str, extract: Callable[[str, Read], list[Schema]]
+) -> SchemaSource:
+    base_url = _github(f"sierra-research/{benchmark}", commit, "")
+    pinned = _SCHEMA_HASHES[benchmark, domain]
+    return SchemaSource(base_url, partial(extract, domain), schema_file(benchmark, domain), pinned)
+
+
 def _tau(name: str, blob: str) -> Download:
     commit = "59a200c6d575d595120f1cb70fea53cef0632f6b"
     base_url = _github("sierra-research/tau-bench", commit, "historical_trajectories")
-    return Download(base_url, "tau-bench", {f"{name}.json": blob})
+    schemas = _schemas("tau-bench", commit, name.rpartition("-")[2], tau_schemas)
+    return Download(base_url, "tau-bench", {f"{name}.json": blob}, schemas)
 
 
 def _tau2(run: str, blob: str) -> Download:
     commit, agent = "a2c024725189473d2d7cea3a5cfdbcc67478e41f", "gpt-4.1-2025-04-14"
     base_url = _github("sierra-research/tau2-bench", commit, "data/tau2/results/final")
-    return Download(base_url, "tau2-bench", {f"{agent}_{run}_{agent}_4trials.json": blob})
+    files = {f"{agent}_{run}_{agent}_4trials.json": blob}
+    domain, _, mode = run.partition("_")
+    if mode != "default":  # An agent with no user has the user's tools too.
+        return Download(base_url, "tau2-bench", files)
+    # The runs were published with version 0.1.0. Later versions have other tools.
+    release = "37199f36924c8896f5e048360691f8476cd89ba1"
+    schemas = _schemas("tau2-bench", release, domain, tau2_schemas)
+    return Download(base_url, "tau2-bench", files, schemas)
 
 
 def _taskbench(domain: str, data: str, tools: str) -> Download:
@@ -110,31 +150,55 @@ def fetch(
         raise EdgeprobeError(
             f"There is no data set {min(unknown)!r}. Choose from {', '.join(DOWNLOADS)}."
         )
-    logs, missing = [], {}
+    logs, missing, missing_schemas = [], {}, {}
     for download in map(DOWNLOADS.__getitem__, names):
         into = folder or user_cache_path("edgeprobe") / download.folder
         for name, pinned in download.files.items():
-            path = into / name
-            if not path.is_file() or not _has_hash(path.read_bytes(), pinned):
+            if not _is_pinned(path := into / name, pinned):
                 url = f"{(mirror or download.base_url).rstrip('/')}/{name}"
                 missing[path] = url, pinned
+        if (source := download.schemas) and not _is_pinned(into / source.name, source.pinned):
+            missing_schemas[into / source.name] = source
         logs.append(into / next(iter(download.files)))
-    for path in missing:
+    for path in (*missing, *missing_schemas):
         # In the cache, a file that differs is a damaged download. Elsewhere it is the user's.
         with output(path, force=force or folder is None, is_file=True):
             if path.exists():
                 check_replacing(path, "is not the pinned file")
     for path, (url, pinned) in missing.items():
-        write_atomically(path, _download(url, pinned))
+        log.info("Downloading %s", url)
+        write_atomically(path, _checked(_download(url), pinned, url))
+    for path, source in missing_schemas.items():
+        try:
+            write_atomically(path, _schema_file(source, mirror))
+        except EdgeprobeError as error:
+            if not mirror:
+                raise
+            # A mirror may hold only the logs.
+            log.warning("The tool schemas are missing, so give yours with --tools. %s", error)
     return logs
+
+
+def _schema_file(source: SchemaSource, mirror: str | None) -> bytes:
+    base_url = (mirror or source.base_url).rstrip("/")
+    log.info("Reading %s from the source files at %s", source.name, base_url)
+    try:
+        schemas = source.extract(lambda name: _download(f"{base_url}/{name}").decode())
+        data = f"{json.dumps(schemas, indent=1)}\n".encode()
+    except (SyntaxError, ValueError, TypeError, LookupError, RecursionError, MemoryError):
+        data = b""  # These are not the pinned sources, as the check then says.
+    return _checked(data, source.pinned, f"{source.name} from {base_url}")
+
+
+def _is_pinned(path: Path, pinned: str) -> bool:
+    return path.is_file() and _has_hash(path.read_bytes(), pinned)
 
 
 def _has_hash(data: bytes, pinned: str) -> bool:
     return pinned in (hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest(), sha256(data))
 
 
-def _download(url: str, pinned: str) -> bytes:
-    log.info("Downloading %s", url)
+def _download(url: str) -> bytes:
     try:
         with urlopen(url, timeout=60) as response:
             data: bytes = response.read(FILE_BYTES)
@@ -142,9 +206,13 @@ def _download(url: str, pinned: str) -> bytes:
         raise EdgeprobeError(
             f"Cannot download {url}: {error}. Check the network, or name a mirror with --source."
         ) from error
+    return data
+
+
+def _checked(data: bytes, pinned: str, name: str) -> bytes:
     if not _has_hash(data, pinned):
         raise EdgeprobeError(
-            f"{url} is not the pinned file (hash {pinned}), so it was not saved. "
+            f"{name} is not the pinned file (hash {pinned}), so it was not saved. "
             "Try again, or name a mirror with --source."
         )
     return data

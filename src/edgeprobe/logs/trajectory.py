@@ -108,18 +108,24 @@ class Setup(Record):
     environment: str
     # Of the file of tasks, where the environment takes one.
     tasks_sha256: str | None = None
+    # None is the environment's default split.
+    split: str | None = None
     agent: ChatModel
     user: ChatModel | None = None
     sampling: Sampling
 
 
-Outcome = Literal["finished", "turn limit", "context limit"]
+Outcome = Literal["finished", "turn limit", "context limit", "failed"]
 
 
 class Rollout(Record):
     setup: Setup
     outcome: Outcome
+    # Why the task failed, if it did.
+    failure: str = ""
     malformed_calls: int = 0
+    # The agent's turns that the token limit cut off.
+    cut_turns: int = 0
     # The simulated user's own turns, its calls among them, for replaying.
     user_turns: tuple[Message, ...] = ()
 
@@ -243,6 +249,11 @@ def context_of(messages: Sequence[Message], turn: int) -> list[int]:
         if kept := messages[summary].restart:
             return [*kept.before, summary, *kept.after, *range(summary + 1, turn)]
     return list(range(turn))
+
+
+def failure_of(trajectory: Trajectory) -> str:
+    """Return why a rollout's task failed, or nothing if it did not."""
+    return trajectory.rollout.failure if trajectory.rollout else ""
 
 
 def as_record(trajectory: Trajectory, *, origin: bool = True) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _SCORES = {"cpu": 1 << 22, "cuda": 1 << 26, "mps": 1 << 24}
 
 
 @dataclass(frozen=True)
-class _Rows:
+class Rows:
     """Some queries. Made once for all layers, since each copy to a GPU would wait for it."""
 
     index: Tensor
@@ -53,7 +53,7 @@ class AttentionTap:
         """Take each span's query positions, and the ranges of keys to sum over."""
         self.queries, self._low = queries, low
         self._masses: dict[int, list[Tensor]] = {span: [] for span in queries}
-        self._rows: dict[tuple[int, int, torch.device], list[_Rows]] = {}
+        self._rows: dict[tuple[int, int, torch.device], list[Rows]] = {}
         self._heads = [0] * blocks
 
     @property
@@ -124,7 +124,7 @@ class AttentionTap:
         heads, width = query.shape[1], query.shape[3]
         keys = key[0].float().transpose(1, 2)
 
-        def weights(rows: _Rows) -> Tensor:
+        def weights(rows: Rows) -> Tensor:
             seen = len(rows.inside)
             chosen = query[0, :, rows.index].float() * (scaling or width**-0.5)
             scores = (chosen.reshape(len(keys), -1, width) @ keys[..., :seen]).view(heads, -1, seen)
@@ -145,21 +145,25 @@ class AttentionTap:
         made = output[1] if isinstance(output, tuple) and len(output) > 1 else None
         if isinstance(made, Tensor) and made.ndim == 4:
 
-            def weights(rows: _Rows) -> Tensor:
+            def weights(rows: Rows) -> Tensor:
                 return made[0, :, rows.index, : len(rows.inside)].float()
 
             self._sum(block, made.shape[1], made.device, weights)
 
     def _sum(
-        self, block: int, heads: int, device: torch.device, weights: Callable[[_Rows], Tensor]
+        self, block: int, heads: int, device: torch.device, weights: Callable[[Rows], Tensor]
     ) -> None:
         self._heads[block] += heads
         for span, by_block in self._masses.items():
             if (key := (span, heads, device)) not in self._rows:
                 self._rows[key] = list(self._split(*key))
-            by_block.append(torch.cat([weights(rows) @ rows.inside for rows in self._rows[key]], 1))
+            by_block.append(self.reduce(self._rows[key], weights))
 
-    def _split(self, span: int, heads: int, device: torch.device) -> Iterator[_Rows]:
+    def reduce(self, parts: list[Rows], weights: Callable[[Rows], Tensor]) -> Tensor:
+        """Return one block's attention, of shape (heads, queries, ranges)."""
+        return torch.cat([weights(rows) @ rows.inside for rows in parts], 1)
+
+    def _split(self, span: int, heads: int, device: torch.device) -> Iterator[Rows]:
         positions, ranges = self.queries[span]
         step = max(1, _SCORES[device.type] // (heads * int(positions[-1] + 1)))
         first, after = torch.tensor(ranges, device=device).T
@@ -167,7 +171,7 @@ class AttentionTap:
         inside = ((keys[:, None] >= first) & (keys[:, None] < after)).float()
         for part in np.split(positions, range(step, len(positions), step)):
             places, seen = torch.tensor(part, device=device), part[-1] + 1
-            yield _Rows(places - self._low, keys[part[0] : seen] > places[:, None], inside[:seen])
+            yield Rows(places - self._low, keys[part[0] : seen] > places[:, None], inside[:seen])
 
 
 def summarise(layout: Layout, masses: NDArray[np.float32]) -> NDArray[np.float32]:

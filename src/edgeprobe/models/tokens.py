@@ -48,6 +48,8 @@ class CallTokens:
         prompt: The ids up to where the assistant's turn begins.
         values: (values, 2) ranges of the argument values, each from the token that predicts it.
         outputs: (earlier calls, 2) ranges of the earlier outputs, empty where one is not seen.
+        value_names: Each value's path in the arguments, such as `items[0].id`. It is empty for a
+            call with no value, whose one range is then the whole call.
     """
 
     tokens: Tokens
@@ -55,6 +57,7 @@ class CallTokens:
     prompt: Tokens
     values: Ints
     outputs: Ints
+    value_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

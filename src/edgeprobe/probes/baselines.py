@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgeprobe.graphs.pairs import PairTable
 from edgeprobe.logs.trajectory import Trajectory
@@ -13,7 +14,7 @@ from edgeprobe.utils.arrays import Floats, Ints
 
 # Later places, and longer gaps, share one indicator.
 _LAST_PLACE, _LONGEST_GAP = 15, 3
-_INDICATOR_C = 1.0
+_INDICATOR_C, _LOOSE_C = 1.0, 10.0
 
 
 def position(table: PairTable) -> list[Columns]:
@@ -37,6 +38,23 @@ def flexible_scaffold(table: PairTable) -> list[Columns]:
     crossed = [a * (_LAST_PLACE + 1) + b for a, b in ((source, i), (target, j), (pair, gap))]
     flags = indicators(table.group, source, target, pair, i, j, gap, *crossed)
     return [*position(table), Columns(flags.values, flags.index, _INDICATOR_C)]
+
+
+def shape(table: PairTable, lengths: Floats) -> list[Columns]:
+    """Return position, tool names and lengths: the baseline that the finding builds on."""
+    return [*flexible_scaffold(table), lightly_penalised(lengths)]
+
+
+def loose_tool_names(table: PairTable) -> Columns:
+    """Return indicators of each call's tool that are hardly penalised."""
+    return replace(indicators(table.group, *table.tool_codes().T), unscaled_C=_LOOSE_C)
+
+
+def shape_of_calls(groups: Ints, places: Ints, tools: NDArray[np.str_]) -> list[Columns]:
+    """Return each call's place in its trajectory and its tool, and the two crossed."""
+    codes, place = np.unique(tools, return_inverse=True)[1], np.minimum(places, _LAST_PLACE)
+    flags = indicators(groups, codes, place, codes * (_LAST_PLACE + 1) + place)
+    return [columns_of(places[:, None].astype(float)), replace(flags, unscaled_C=_INDICATOR_C)]
 
 
 def lightly_penalised(values: Floats) -> Columns:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from edgeprobe.probes.matrices import product
+from edgeprobe.probes.operands import Operand, Sparse, operand
 
 # The Hessian is added up over so many rows at a time, which bounds its working memory.
 _CHUNK_ROWS = 4096
@@ -25,6 +26,9 @@ class Design:
     index: Sequence[Tensor]
 
     def take(self, rows: Tensor) -> "Design":
+        """Keep these rows, whose numbers ascend."""
+        if len(rows) == len(self.index[0]):
+            return self
         return Design(self.values, [index[rows] for index in self.index])
 
     def rows(self, chosen: Tensor | slice) -> Tensor:
@@ -33,9 +37,9 @@ class Design:
         return torch.cat([values.index_select(0, index[chosen]) for values, index in parts], dim=1)
 
     def logits(self, weights: Tensor) -> Tensor:
-        *parts, intercept = weights.split(self._widths)
-        table = torch.cat([*map(product, self.values, parts), intercept])
-        return embedding_bag(self._places, table, mode="sum")
+        *parts, intercept = weights.split(self.widths)
+        scores = (values.times(part) for values, part in zip(self.operands, parts, strict=True))
+        return embedding_bag(self._places, torch.cat([*scores, intercept]), mode="sum")
 
     def gradient(self, errors: Tensor) -> Tensor:
         """Apply the transpose of `logits`."""
@@ -44,23 +48,31 @@ class Design:
 
     def hessian(self, curvature: Tensor) -> Tensor:
         """Return the Hessian's lower triangle, which is all that a Cholesky factorisation reads."""
-        hessian = curvature.new_zeros(sum(self._widths), sum(self._widths))
-        cells = [strip.split(self._widths, dim=1) for strip in hessian.split(self._widths)]
+        hessian = curvature.new_zeros(sum(self.widths), sum(self.widths))
+        cells = [strip.split(self.widths, dim=1) for strip in hessian.split(self.widths)]
+        # A product over sparse values costs next to nothing.
+        lengths = [0 if isinstance(part, Sparse) else len(part.values) for part in self.operands]
         for a, b in combinations_with_replacement(range(len(self.values)), 2):
             # The product runs over one part's values, so that should be the shorter part.
-            is_b_shorter = len(self.values[b]) <= len(self.values[a])
+            is_b_shorter = lengths[b] <= lengths[a]
             short, long, cell = (b, a, cells[b][a]) if is_b_shorter else (a, b, cells[b][a].T)
-            values, index = self.values[long], self.index[long]
+            if not lengths[short]:
+                mixed = self._mixed(long, curvature, *self._bags[short])
+                cell.add_(self.operands[short].transposed_times(mixed))
+                continue
             for own, rows, starts in self._chunks(short):
-                mixed = embedding_bag(
-                    index[rows], values, starts, mode="sum", per_sample_weights=curvature[rows]
-                )
+                mixed = self._mixed(long, curvature, rows, starts)
                 if a == b:
                     _add_lower_triangle_(cell, own, mixed)
                 else:
                     cell.add_(product(own.T, mixed))
         hessian[-1] = self.gradient(curvature[:, None])[:, 0]
         return hessian
+
+    def _mixed(self, b: int, curvature: Tensor, rows: Tensor, starts: Tensor) -> Tensor:
+        """Add up a part's values over each bag of rows, weighted by the rows' curvature."""
+        index, weights = self.index[b][rows], curvature[rows]
+        return embedding_bag(index, self.values[b], starts, mode="sum", per_sample_weights=weights)
 
     def _chunks(self, b: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Yield some of a part's values at a time, with their share of its `_bags`."""
@@ -72,10 +84,15 @@ class Design:
 
     def _pull_back(self, b: int, errors: Tensor) -> Tensor:
         rows, starts = self._bags[b]
-        return product(self.values[b].T, embedding_bag(rows, errors, starts, mode="sum"))
+        return self.operands[b].transposed_times(embedding_bag(rows, errors, starts, mode="sum"))
 
     @cached_property
-    def _widths(self) -> list[int]:
+    def operands(self) -> list[Operand]:
+        return [operand(values) for values in self.values]
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """Each part's width, and then the intercept's."""
         return [*(values.shape[1] for values in self.values), 1]
 
     @cached_property

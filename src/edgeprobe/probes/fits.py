@@ -1,15 +1,16 @@
 """The fits of one design under many folds, and the cheapest way to share work among them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from edgeprobe.probes import leave_out
+from edgeprobe.probes.costs import Costs
 from edgeprobe.probes.design import Design
 from edgeprobe.probes.leave_out import LeaveOutSolver
+from edgeprobe.probes.low_rank import LowRankSolver
 from edgeprobe.probes.scaling import Moments, Scaler
 from edgeprobe.probes.solver import Problems, Solver, balanced_weights, rough_fit
 
@@ -20,9 +21,6 @@ SHARED_TOLERANCE = 1e-3
 _CELLS, _FEWEST_COLUMNS = 1 << 22, 256
 # A fold shares a design only if no feature's variance in it is this far below the design's.
 _LEAST_VARIANCE_RATIO = 0.05
-
-
-Shapes = Sequence[tuple[int, int]]
 
 
 class Fits:
@@ -37,14 +35,15 @@ class Fits:
         moments, folds = scaler.moments(torch.cat([train, self._used], 1)), train.shape[1]
         self._moments, self._overall = moments.of(list(range(folds))), moments.of([folds])
         self.most_columns = max(_CELLS // len(labels), _FEWEST_COLUMNS)
+        self._costs = Costs(scaler.features, len(labels), labels.shape[1], scaler.C)
         is_small = (~train).sum(0) <= leave_out.MOST_ROWS
         self._rough = (self._can_share & is_small).nonzero()[:, 0].tolist() if rough else []
 
     def batches(self) -> Iterator[list[int]]:
         """Group the folds. With few label vectors they share a design; with many, none do."""
-        (rows, folds), vectors = self.train.shape, self.labels.shape[1]
+        folds, vectors = self.train.shape[1], self.labels.shape[1]
         size = max(1, self.most_columns // vectors)
-        together, alone = _costs(self.scaler.shapes, rows, vectors, min(size, folds))
+        together, alone = self._costs.least(min(size, folds)), self._costs.least(1)
         sharing = self._can_share.nonzero()[:, 0].tolist() if together < alone else []
         sharing = [fold for fold in sharing if fold not in self._rough]
         yield from (sharing[start : start + size] for start in range(0, len(sharing), size))
@@ -109,61 +108,70 @@ class Fits:
 
     def _fit(self, train: Tensor, scaling: Moments, ratios: Tensor | None) -> tuple[Tensor, int]:
         """Fit folds on one design. To scale a feature is to scale its penalty, by `ratios`."""
-        folds, vectors = train.shape[1], self.labels.shape[1]
+        shape = (*train.shape, self.labels.shape[1])
         if not scaling.variance.any():
-            return self.labels.new_zeros(len(train), folds, vectors), 0
+            return self.labels.new_zeros(shape), 0
+        is_low_rank = self._costs.low_rank_pays(train.shape[1])
+        logits = self._by_low_rank(train, scaling, ratios) if is_low_rank else None
+        logits, unconverged = (logits, 0) if logits else self._by_inverse(train, scaling, ratios)
+        return torch.cat(logits, dim=1).reshape(shape), unconverged
+
+    def _by_low_rank(
+        self, train: Tensor, scaling: Moments, ratios: Tensor | None
+    ) -> list[Tensor] | None:
+        """Return None if a fit does not converge."""
+        design, penalty = self.scaler.design(scaling, compact=False)
+        used = train.any(1).nonzero()[:, 0]
+        solver, logits = LowRankSolver(design.take(used), penalty, train[used]), []
+        for problems, _ in self._problems(train, used, penalty, ratios):
+            if (weights := solver.solve(problems)) is None:
+                return None
+            logits.append(_logits(design, problems, weights))
+        return logits
+
+    def _by_inverse(
+        self, train: Tensor, scaling: Moments, ratios: Tensor | None
+    ) -> tuple[list[Tensor], int]:
         near = self._near
         design, penalty = self.scaler.design(scaling, compact=ratios is None)
         used = train.any(1).nonzero()[:, 0]
         solver = Solver(design.take(used), _TOLERANCE if ratios is None else SHARED_TOLERANCE)
         logits, unconverged = [], 0
-        every = torch.arange(folds * vectors, device=train.device)
+        for problems, vector in self._problems(train, used, penalty, ratios):
+            start = None if near is None else _cells(near, used, vector)
+            weights, left = solver.solve(problems, start)
+            unconverged += left
+            logits.append(_logits(design, problems, weights))
+        return logits, unconverged
+
+    def _problems(
+        self, train: Tensor, used: Tensor, penalty: Tensor, ratios: Tensor | None
+    ) -> Iterator[tuple[Problems, Tensor]]:
+        """Yield the fits on the rows `used`, some at a time, with each one's label vector."""
+        vectors = self.labels.shape[1]
+        every = torch.arange(train.shape[1] * vectors, device=train.device)
         for columns in every.tensor_split(-(-len(every) // self.most_columns)):
             fold, vector = columns // vectors, columns % vectors
             targets = _cells(self.labels, used, vector)
             if ratios is None:
-                problems = Problems(targets, balanced_weights(targets, train[used]), penalty)
-            else:
-                free = ratios[:, fold] > 0
-                problems = Problems(
-                    labels=targets,
-                    row_weights=balanced_weights(targets, _cells(train, used, fold)),
-                    penalty=penalty * torch.where(free, ratios[:, fold], 1),
-                    free=free.float(),
-                )
-            start = None if near is None else _cells(near, used, vector)
-            weights, left = solver.solve(problems, start)
-            unconverged += left
-            # A fold with no varying feature scores exactly 0, not the rounding of its intercept.
-            if problems.free is not None:
-                weights[-1] *= problems.free[:-1].amax(0)
-            logits.append(design.logits(weights))
-        return torch.cat(logits, dim=1).reshape(len(train), folds, vectors), unconverged
+                yield Problems(targets, balanced_weights(targets, train[used]), penalty), vector
+                continue
+            free = ratios[:, fold] > 0
+            problems = Problems(
+                labels=targets,
+                row_weights=balanced_weights(targets, _cells(train, used, fold)),
+                penalty=penalty * torch.where(free, ratios[:, fold], 1),
+                free=free.float(),
+            )
+            yield problems, vector
+
+
+def _logits(design: Design, problems: Problems, weights: Tensor) -> Tensor:
+    # A fold with no varying feature scores exactly 0, not the rounding of its intercept.
+    if problems.free is not None:
+        weights[-1] *= problems.free[:-1].amax(0)
+    return design.logits(weights)
 
 
 def _cells(matrix: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return matrix.index_select(0, rows).gather(1, columns.expand(len(rows), -1))
-
-
-def leaving_out_pays(shapes: Shapes, rows: int, left_out: Sequence[int], vectors: int) -> bool:
-    """Say whether `LeaveOutSolver` is the cheapest way, for folds that leave out so many rows."""
-    if len(left_out) <= 2 or np.median(left_out) > leave_out.MOST_ROWS:
-        return False
-    # The rows left out cost about as much as so many more label vectors.
-    corrected = _cost(shapes, rows, vectors + sum(left_out) // len(left_out), 2, len(left_out))
-    return corrected < min(_costs(shapes, rows, vectors, len(left_out)))
-
-
-def _costs(shapes: Shapes, rows: int, vectors: int, sharing: int) -> tuple[float, float]:
-    """Return a fold's cost on a design that it shares, and on a compact one of its own."""
-    compact = [(n, min(n, width)) for n, width in shapes]
-    return _cost(shapes, rows, vectors, 20, sharing), _cost(compact, rows, vectors, 10, 1)
-
-
-def _cost(shapes: Shapes, rows: int, vectors: int, steps: int, sharing: int) -> float:
-    """Count the operations of one fold, roughly."""
-    width, cells = sum(w for _, w in shapes), sum(n * w for n, w in shapes)
-    set_up = 5e8 + 4 * width**3 + 2 * width * cells
-    # A product with few columns takes as long as reading the matrix does.
-    columns = max(vectors, 12 / sharing)
-    return set_up / sharing + steps * (columns * (2 * width**2 + 4 * cells) + vectors * 400 * rows)

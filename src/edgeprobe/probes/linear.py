@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from edgeprobe.probes import ridge
+from edgeprobe.probes.costs import Costs
 from edgeprobe.probes.features import Columns, Features
-from edgeprobe.probes.fits import SHARED_TOLERANCE, Fits, leaving_out_pays
+from edgeprobe.probes.fits import SHARED_TOLERANCE, Fits
 from edgeprobe.probes.folds import Fold
-from edgeprobe.probes.leave_out import MOST_C
+from edgeprobe.probes.low_rank import LowRankSolver
 from edgeprobe.probes.scaling import Scaler
 from edgeprobe.probes.scorer import ONE_CLASS, FoldScorer
 from edgeprobe.probes.solver import Problems, Solver, balanced_weights
@@ -23,6 +26,9 @@ from edgeprobe.utils.arrays import Bools, Floats
 from edgeprobe.utils.progress import Advance, silent
 
 UNCONVERGED = "fits that did not converge"
+SQUARED_LOSS = "large nulls whose probe has a squared loss, for the observed AUROC too"
+# A null is too large to refit if so many label vectors take more than so many operations.
+_USUAL_VECTORS, _MOST_OPERATIONS = 200, 5e12
 
 
 @dataclass
@@ -34,13 +40,26 @@ class LinearProbe(FoldScorer):
     # Whether to give up a logit's last digits for speed, as a null can.
     rough: bool = False
 
+    def stand_in(self, features: Features, folds: Sequence[Fold]) -> FoldScorer | None:
+        costs = self._costs(features, _USUAL_VECTORS)
+        a_fold = min(costs.least(len(folds)), costs.least(1), costs.corrected(_left_out(folds)))
+        if a_fold * len(folds) <= _MOST_OPERATIONS or costs.rows > ridge.MOST_ROWS:
+            return None
+        self.notes[SQUARED_LOSS] += 1
+        return self._ridge
+
+    @cached_property
+    def _ridge(self) -> ridge.RidgeProbe:
+        return ridge.RidgeProbe(self.C, self.device, self.checkpoints)
+
+    def _costs(self, features: Features, vectors: int) -> Costs:
+        return Costs(features, len(features[0].index), vectors, self.C)
+
     def for_nulls(
         self, features: Features, shuffles: Sequence[Bools], folds: Sequence[Fold], advance: Advance
     ) -> Sequence[Floats]:
-        shapes = [(len(part.values), part.values.shape[1]) for part in features]
-        left_out = [int((~fold.train).sum()) for fold in folds]
-        vectors = max(labels.shape[1] for labels in shuffles)
-        if self.C > MOST_C or not leaving_out_pays(shapes, len(shuffles[0]), left_out, vectors):
+        costs = self._costs(features, max(labels.shape[1] for labels in shuffles))
+        if costs.corrected(_left_out(folds)) >= min(costs.least(len(folds)), costs.least(1)):
             return super().for_nulls(features, shuffles, folds, advance)
         # Each kind apart, since one Hessian serves only fits that are alike.
         rough = replace(self, rough=True)
@@ -89,8 +108,16 @@ class LinearProbe(FoldScorer):
         moments = scaler.moments(every)
         design, penalty = scaler.design(moments, compact=False)
         problems = Problems(targets, balanced_weights(targets, every), penalty)
-        fitted, unconverged = Solver(design, SHARED_TOLERANCE).solve(problems, None)
-        self.notes[UNCONVERGED] += unconverged
+        # This design is not compact, and so costs what a shared one does.
+        is_low_rank = self._costs([features], 1).low_rank_pays(sharing=2)
+        fitted = LowRankSolver(design, penalty, every).solve(problems) if is_low_rank else None
+        if fitted is None:
+            fitted, unconverged = Solver(design, SHARED_TOLERANCE).solve(problems, None)
+            self.notes[UNCONVERGED] += unconverged
         raw = torch.where(moments.variance > 0, fitted[:-1] * moments.variance.rsqrt(), 0)
         weights = raw[:, 0].cpu().numpy()
         return weights, float(fitted[-1]) - (features.values @ weights)[features.index].mean()
+
+
+def _left_out(folds: Sequence[Fold]) -> list[int]:
+    return [int((~fold.train).sum()) for fold in folds]

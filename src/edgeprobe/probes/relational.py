@@ -6,13 +6,17 @@ Vectors are standardised over all calls, which takes no label.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import svd
+import torch
 
 from edgeprobe.graphs.pairs import PairTable
 from edgeprobe.probes.features import Columns, columns_of, standardised
+from edgeprobe.probes.low_rank import leading_directions
+from edgeprobe.probes.operands import Dense
 from edgeprobe.utils.arrays import Floats, Ints
 
 RANK = 32
+# The components are sought among so many directions, after so many passes over the vectors.
+_DIRECTIONS, _PASSES = 144, 6
 _ROWS = 4096
 
 
@@ -42,9 +46,10 @@ def _of_both(
 
 
 def _components(vectors: Floats) -> Floats:
-    # SciPy's stays in float32, where NumPy's would take twice the memory.
-    directions, sizes, _ = svd(standardised(vectors), full_matrices=False)
-    components: Floats = directions[:, :RANK] * (sizes[:RANK] > 1e-4 * sizes[0])
+    scaled = Dense(torch.from_numpy(standardised(vectors)))
+    reduced = scaled.times(leading_directions(scaled, _DIRECTIONS, _PASSES))
+    directions, sizes, _ = torch.linalg.svd(reduced, full_matrices=False)
+    components: Floats = (directions[:, :RANK] * (sizes[:RANK] > 1e-4 * sizes[0])).numpy()
     return components
 
 

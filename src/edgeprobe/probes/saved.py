@@ -1,6 +1,8 @@
 """A probe to take away: a JSON card, and its weights as safetensors beside it."""
 
+import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +13,7 @@ from pydantic import Field, FiniteFloat
 from scipy.special import expit
 
 from edgeprobe.errors import EdgeprobeError
+from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.results.questions import HeldOut
 from edgeprobe.store.layout import ATTENTION_STATS, PROBE
 from edgeprobe.store.manifest import ModelInfo, TemplateInfo
@@ -61,16 +64,37 @@ class SavedProbe:
     # (heads, 3)
     weights: Floats
     intercept: float
+    # The `call_marks` of the calls that it was fitted on. None if its file does not say.
+    trained_calls: frozenset[int] | None
 
     def chances(self, features: Floats) -> Floats:
         """Return edge probabilities from attention features of shape (outputs, heads, 3)."""
         return self.card.calibration.chances(np.tensordot(features, self.weights) + self.intercept)
 
 
-def write_probe(path: Path, card: Card, weights: Floats, intercept: float) -> None:
+def call_marks(trajectory: Trajectory) -> list[int]:
+    """Return a 64-bit hash for each call, of it and the requests, calls and outputs before it.
+
+    Ids, tool schemas and the system prompt are left out, so a conversation is known again in
+    another file or format. So is the start of one that has since gone on.
+    """
+    digest, marks = hashlib.sha256(), []
+    for message in trajectory.messages:
+        if message.role in ("user", "tool"):
+            digest.update(json.dumps([message.role, message.content]).encode())
+        for call in message.calls:
+            digest.update(json.dumps([call.name, call.arguments], sort_keys=True).encode())
+            marks.append(int.from_bytes(digest.digest()[:8]))
+    return marks
+
+
+def write_probe(
+    path: Path, card: Card, weights: Floats, intercept: float, trained_calls: Iterable[int]
+) -> None:
     arrays = {
         "weights": weights.reshape(-1, len(ATTENTION_STATS)),
         "intercept": np.array([intercept]),
+        "trained_calls": np.array(sorted(trained_calls), np.uint64),
     }
     data = safetensors.numpy.save(arrays)
     write_atomically(path.with_suffix(".safetensors"), data)
@@ -98,4 +122,5 @@ def read_probe(given: Path) -> SavedProbe:
     if sha256(data) != card.weights_sha256:
         raise EdgeprobeError(f"The weights beside {path} are damaged or another probe's. {remedy}")
     arrays = safetensors.numpy.load(data)
-    return SavedProbe(card, arrays["weights"], float(arrays["intercept"][0]))
+    calls = frozenset(arrays["trained_calls"].tolist()) if "trained_calls" in arrays else None
+    return SavedProbe(card, arrays["weights"], float(arrays["intercept"][0]), calls)

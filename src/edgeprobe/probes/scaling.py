@@ -30,16 +30,13 @@ class Moments:
 
 class Scaler:
     def __init__(self, features: Features, C: float, device: torch.device) -> None:
-        self._device = device
-        self._parts = [_ScaledColumns(b, C, device) for b in features if not is_constant(b.values)]
+        self.C, self._device = C, device
+        self.features = [part for part in features if not is_constant(part.values)]
+        self._parts = [_ScaledColumns(part, C, device) for part in self.features]
 
     @property
     def is_empty(self) -> bool:
         return not self._parts
-
-    @property
-    def shapes(self) -> list[tuple[int, int]]:
-        return [(len(part.values), part.values.shape[1]) for part in self._parts]
 
     def moments(self, train: Tensor) -> Moments:
         """Return each feature's mean and variance under masks of shape (rows, folds)."""
@@ -81,7 +78,7 @@ class _ScaledColumns:
         mean, square = map(torch.cat, zip(*parts, strict=True))
         variance = square - mean.square()
         varies = variance > (ROUNDING * mean).square()
-        return mean, variance * varies if self._is_scaled else varies.double()
+        return mean, torch.where(varies, variance, 0) if self._is_scaled else varies.double()
 
     def scaled(self, mean: Tensor, variance: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         scale, step = torch.where(variance > 0, variance.rsqrt(), 0), max(1, _CHUNK // len(mean))

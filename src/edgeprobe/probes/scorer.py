@@ -51,6 +51,13 @@ class FoldScorer(ABC):
             logits[fold.test] = part
         return logits
 
+    def stand_in(self, features: Features, folds: Sequence[Fold]) -> "FoldScorer | None":
+        """Return a cheaper scorer, if a null is too large for this one to refit.
+
+        It must then score the observed labels too.
+        """
+        return None
+
     def for_nulls(
         self, features: Features, shuffles: Sequence[Bools], folds: Sequence[Fold], advance: Advance
     ) -> Sequence[Floats]:

@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 
 from edgeprobe.probes.design import Design
-from edgeprobe.probes.matrices import invert_, product
+from edgeprobe.probes.matrices import COLUMN_STEP, invert_, product
 
 # Each round starts with a new preconditioner. The first ones of a cold start are soon out of date.
 _ROUNDS = (60, 60, 100, 100, 200, 200)
 _COLD_ROUNDS = (6, 12)
 # A start for other fits need not be exact, and so keeps its first preconditioner.
 _START_TOLERANCE, _START_STEPS = 0.02, 30
-# oneDNN compiles a kernel for each shape, so columns are kept in multiples of this.
-_COLUMN_STEP = 16
+
+# A preconditioner: from some fits' numbers and gradients to their directions.
+InverseTimes = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Solver:
     def _round(self, problems: Problems, weights: Tensor, iterations: int) -> tuple[Tensor, Tensor]:
         design = self._design
         _, inverse = self._first or precondition(design, problems, design.logits(weights).sigmoid())
-        return _descend(design, problems, weights, inverse, iterations, self._tolerance)
+        return descend(design, problems, weights, _alike(inverse), iterations, self._tolerance)
 
     def _step_from(self, problems: Problems, logits: Tensor) -> Tensor:
         """Take one Newton step, with the columns' mean curvature."""
@@ -107,14 +108,18 @@ def rough_fit(design: Design, problems: Problems) -> Tensor:
     if not problems.row_weights.any():
         return zeros
     _, inverse = precondition(design, problems, torch.full_like(problems.labels, 0.5))
-    return _descend(design, problems, zeros, inverse, _START_STEPS, _START_TOLERANCE)[0]
+    return descend(design, problems, zeros, _alike(inverse), _START_STEPS, _START_TOLERANCE)[0]
 
 
-def _descend(
+def _alike(inverse: Tensor) -> InverseTimes:
+    return lambda _, gradient: product(inverse, gradient)
+
+
+def descend(
     design: Design,
     problems: Problems,
     weights: Tensor,
-    inverse: Tensor,
+    inverse_times: InverseTimes,
     iterations: int,
     tolerance: float,
 ) -> tuple[Tensor, Tensor]:
@@ -122,7 +127,7 @@ def _descend(
     descent = Descent(design, problems, weights, design.logits(weights))
     result = torch.empty_like(weights)
     for _ in range(iterations):
-        descent.step(partial(product, inverse))
+        descent.step(partial(inverse_times, descent.live))
         live, weights = descent.live, descent.weights
         if not descent.keep(~(descent.decrement < tolerance**2)):
             break
@@ -182,7 +187,8 @@ class Descent:
     def keep(self, going: Tensor) -> bool:
         """Go on with at least the columns that are `going`, and say whether there are any."""
         count = int(going.sum())
-        size = -(-count // _COLUMN_STEP) * _COLUMN_STEP
+        # oneDNN compiles a kernel for each shape, so there should be few.
+        size = -(-count // COLUMN_STEP) * COLUMN_STEP
         # Dropping columns copies every array, so wait until it pays.
         if 0 < size <= 0.75 * len(going):
             kept = (~going).byte().argsort(stable=True)[:size].sort().values

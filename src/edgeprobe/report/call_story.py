@@ -1,11 +1,11 @@
-"""One call's explanation in words, for a page, a notebook and a terminal."""
+"""One call's explanation in words, for a notebook and a terminal."""
 
 import json
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from edgeprobe.report.arguments import one_line
 from edgeprobe.report.quotes import Pieces, Quotes
 from edgeprobe.results.explained import (
     STANDS_OUT,
@@ -13,14 +13,15 @@ from edgeprobe.results.explained import (
     Explanation,
     Origin,
     Quote,
+    ScoredSource,
     Value,
     chain_of,
     is_flagged,
 )
 from edgeprobe.utils.masking import displayable
-from edgeprobe.utils.text import reveal, shorten
+from edgeprobe.utils.text import shorten
 
-_SOURCES, _VALUES, _STEPS = 3, 6, 12
+_SOURCES, _VALUES = 3, 6
 _ARGUMENTS_WIDTH, _QUOTE_WIDTH, _VALUE_WIDTH, _STEP_CONTEXT = 300, 240, 60, 30
 _REASONS = {
     "value": "a value from",
@@ -34,12 +35,10 @@ class Step(NamedTuple):
     """A link of a chain."""
 
     name: str
-    call: int | None
     pieces: Pieces
 
 
 class SourceView(NamedTuple):
-    message: int | None
     name: str
     score: str
     pieces: Pieces
@@ -56,8 +55,6 @@ class CallStory(NamedTuple):
     # A part of the call, and where it came from.
     origins: list[tuple[str, str]]
     chain: list[Step]
-    # How many more links the chain has.
-    further: int
     used_by: list[int]
     # Those that stand out.
     sources: list[SourceView]
@@ -70,30 +67,27 @@ def call_story(
     number, risk, retried = explanation["call"], explanation["risk"], explanation["retry_of"]
     sentences = [asked_sentence(explanation, quotes)] if explanation["asked_by"] else []
     sentences += [f"It is a retry of call {retried}."] * (retried is not None)
-    links = chain_of(calls, number)
     chain = [
         Step(
             f"{_REASONS[link['reason']]} {quotes.name(link)}",
-            link["call"],
-            quotes.around(link, _STEP_CONTEXT, 2 * _VALUE_WIDTH),
+            quotes.around(link, _STEP_CONTEXT, _QUOTE_WIDTH),
         )
-        for link in islice(links, _STEPS)
+        for link in chain_of(calls, number)
     ]
     return CallStory(
-        title=title_of(explanation),
-        arguments=arguments_of(explanation, _ARGUMENTS_WIDTH),
+        title=_title(explanation),
+        arguments=_arguments(explanation),
         risk="" if risk is None else f"risk {risk:.2f}",
         is_flagged=is_flagged(explanation),
         sentences=sentences,
         origins=_origins(explanation, quotes),
         chain=chain,
-        further=sum(1 for _ in links),
         used_by=calls[number]["used_by"],
         sources=_sources(explanation, quotes, around),
     )
 
 
-def title_of(explanation: Explanation) -> str:
+def _title(explanation: Explanation) -> str:
     file, name = explanation["file"], explanation["trajectory"]
     # A record with no id is only numbered.
     log = f"{Path(file).name}, {name}" if file and name.isdecimal() else name
@@ -101,8 +95,9 @@ def title_of(explanation: Explanation) -> str:
     return displayable(f"{log}, call {explanation['call']}: {explanation['tool']}{time}")
 
 
-def arguments_of(explanation: Explanation, width: int) -> str:
-    return shorten(displayable(json.dumps(explanation["arguments"], ensure_ascii=False)), width)
+def _arguments(explanation: Explanation) -> str:
+    written = json.dumps(explanation["arguments"], ensure_ascii=False)
+    return shorten(displayable(written), _ARGUMENTS_WIDTH)
 
 
 def asked_sentence(explanation: Explanation, quotes: Quotes) -> str:
@@ -110,8 +105,8 @@ def asked_sentence(explanation: Explanation, quotes: Quotes) -> str:
     request, delegation = explanation["request"], explanation["delegation"]
 
     def quoted(quote: Quote) -> str:
-        text = reveal(quotes.masked(quote, quote["start"], quote["end"]))
-        return f"“{shorten(' '.join(text.split()), 2 * _QUOTE_WIDTH)}”"
+        text = one_line(quotes.masked(quote, quote["start"], quote["end"]))
+        return f"“{shorten(text, 2 * _QUOTE_WIDTH)}”"
 
     if request is None:
         return "No passage was found to ask for it, so it seems to be the agent's own step."
@@ -134,11 +129,10 @@ def _origins(explanation: Explanation, quotes: Quotes) -> list[tuple[str, str]]:
 
     def label(value: Value) -> str:
         first = value["places"][0]
-        text = " ".join(reveal(quotes.masked(first, first["start"], first["end"])).split())
-        return f"{displayable(value['argument'])} “{shorten(text, _VALUE_WIDTH)}”"
+        text = one_line(quotes.masked(first, first["start"], first["end"]))
+        return f"{displayable(value['argument'])} “{shorten(text, _VALUE_WIDTH)}”".lstrip()
 
-    traced = {key for key, to in explanation["arguments_from"].items() if to["source"] is not None}
-    values = [v for v in explanation["values"] if _key(v["argument"], traced) or not v["argument"]]
+    traced, values = _traced_keys(explanation), traced_values(explanation)
     # Each argument's strongest value comes first, so that a long body hides no recipient.
     firsts = list({value["argument"]: value for value in reversed(values)}.values())[::-1]
     shown = [*firsts, *(value for value in values if value not in firsts)]
@@ -154,20 +148,34 @@ def _origins(explanation: Explanation, quotes: Quotes) -> list[tuple[str, str]]:
     return origins + [(f"{more} more values", "the places that --json lists")] * (more > 0)
 
 
+def traced_values(explanation: Explanation) -> list[Value]:
+    """Return the copied values, but not those that may stand in an earlier text by chance."""
+    traced = _traced_keys(explanation)
+    return [v for v in explanation["values"] if _key(v["argument"], traced) or not v["argument"]]
+
+
+def _traced_keys(explanation: Explanation) -> set[str]:
+    return {key for key, to in explanation["arguments_from"].items() if to["source"] is not None}
+
+
 def _key(path: str, keys: set[str]) -> str | None:
     """Return the argument within which a path such as `edits[0].old` lies."""
     return next((key for key in keys if f"{path}.".startswith((f"{key}.", f"{key}["))), None)
 
 
+def best_passages(source: ScoredSource) -> list[tuple[int, int]]:
+    """Return the start and end of each passage that has a third of the best one's score."""
+    passages = source["passages"]
+    best = [p for p in passages if p["score"] >= passages[0]["score"] / 3 > 0]
+    return [(p["start"], p["start"] + len(p["text"])) for p in best]
+
+
 def _sources(explanation: Explanation, quotes: Quotes, around: int) -> list[SourceView]:
-    """Return the sources that stand out, with the passages that have a third of the best score."""
+    """Return the sources that stand out."""
     views = []
     for source in explanation["sources"][:_SOURCES]:
         if source["score"] >= (STANDS_OUT if source["tested"] else 0.1):
-            passages = source["passages"]
-            best = [p for p in passages if p["score"] >= passages[0]["score"] / 3 > 0]
-            ranges = [(p["start"], p["start"] + len(p["text"])) for p in best]
             score = f"{source['score']:.1f}" if source["tested"] else f"{source['score']:.2f}"
-            pieces = quotes.marked(source, ranges, around)
-            views.append(SourceView(source["message"], quotes.name(source), score, pieces))
+            pieces = quotes.marked(source, best_passages(source), around)
+            views.append(SourceView(quotes.name(source), score, pieces))
     return views

@@ -12,6 +12,7 @@ from edgeprobe.graphs.pairs import TARGETS
 from edgeprobe.report.figure import BLUE, GREEN, GREY, INK, ORANGE, PINK, Figure, draw
 from edgeprobe.report.page import Sections, write_page
 from edgeprobe.report.sections.sources import CHARTED, MEASURES, measure, measure_cells
+from edgeprobe.report.sizes import size_curves, size_table
 from edgeprobe.report.table import Row, Table, auroc, delta, number
 from edgeprobe.results.comparison import BothProbes, Comparison, Depths, RunSummary, Transfer
 from edgeprobe.results.estimates import Measures, Verdict, tested
@@ -31,14 +32,22 @@ def write_comparison(folder: Path, comparison: Comparison) -> None:
     runs = comparison["runs"]
     sections: Sections = {
         "Benchmarks": [benchmarks(comparison), *_trend(comparison), seeds(comparison)],
-        "Models": [*_scale(comparison), models(comparison)],
+        "Size": [*size_curves(comparison), size_table(comparison)],
+        "Models": [*_model_by_model(comparison), models(comparison)],
         "Transfer": [transfer(comparison), attention_transfer(comparison)],
         "Depth": [*_profiles(comparison), depths(comparison)],
         "Not compared": [not_compared(comparison)],
     }
     verdicts = [statement(run) for run in runs]
-    lead = f"{len(runs)} runs, at the {comparison['settings']['site']} site."
+    lead = f"{len(runs)} runs."
+    if differing := _differing(comparison):
+        lead += f" They differ in their {', '.join(differing)}, which can move a score by itself."
     write_page(folder, sections, " · ".join(run["name"] for run in runs), [lead], verdicts)
+
+
+def _differing(comparison: Comparison) -> list[str]:
+    first, *others = (run["choices"] for run in comparison["runs"])
+    return [key for key in first if any(other[key] != first[key] for other in others)]
 
 
 def statement(run: RunSummary) -> Verdict:
@@ -49,9 +58,11 @@ def statement(run: RunSummary) -> Verdict:
 
 
 def benchmarks(comparison: Comparison) -> Table:
+    named = dict.fromkeys(("oracle", "site", *_differing(comparison)))
     rows: list[Row] = [
         {
-            **{"Run": run["name"], "Model": run["model"], "Oracle": run["oracle"]},
+            **{"Run": run["name"], "Model": run["model"]},
+            **{key.capitalize(): run["choices"][key] for key in named},
             "Groups": run["groups"],
             **{key.capitalize(): auroc(run[key]) for key in _SCORES},
             "Probe − position": delta(run["residual_minus_position"]),
@@ -59,7 +70,11 @@ def benchmarks(comparison: Comparison) -> Table:
         }
         for run in comparison["runs"]
     ]
-    note = "Position, and the gap to it, are on the transitive labels." + "".join(
+    note = "Position, and the gap to it, are on the transitive labels."
+    choices = comparison["runs"][0]["choices"]
+    if shared := [f"{key}: {value}" for key, value in choices.items() if key not in named]:
+        note += f" The same in all runs are {'; '.join(shared)}."
+    note += "".join(
         f" {trend['model']}: Spearman ρ between the two is {trend['spearman']:+.2f} over "  # noqa: RUF001
         f"{trend['benchmarks']} benchmarks, which is descriptive only."
         for trend in comparison["trends"]
@@ -76,7 +91,7 @@ def seeds(comparison: Comparison) -> Table:
         for statistic in ("mean", "sd"):
             cells = {name: number(s[statistic] if s else None) for name, s in spreads.items()}
             rows.append({"Runs": ", ".join(alike["runs"]), "Statistic": statistic, **cells})
-    note = "Runs of one model with much the same tools count as rollouts of one benchmark."
+    note = "Runs with one model, the same settings and much the same tools count as rollouts."
     return Table("seeds", "Mean and SD over rollouts", rows, note)
 
 
@@ -119,7 +134,7 @@ def models(comparison: Comparison) -> Table:
     return Table("models", "Models on the same conversations", rows)
 
 
-def _scale(comparison: Comparison) -> Iterator[Figure]:
+def _model_by_model(comparison: Comparison) -> Iterator[Figure]:
     def paint(runs: list[BothProbes], canvas: Canvas) -> None:
         panels = canvas.subplots(1, len(CHARTED), sharex=True, sharey=True)
         for axes, key in zip(panels, CHARTED, strict=True):
@@ -144,13 +159,17 @@ def depths(comparison: Comparison) -> Table:
         at = run["profile"][run["matched"][depth]]
         scores = {target.capitalize(): auroc(at[target]) for target in TARGETS}
         rows.append({"Depth": depth, "Run": run["name"], "Layer": at["layer"], **scores})
-    note = "Runs on different trajectories differ by more than their models."
+    note = "Runs with other trajectories or settings differ by more than their models."
     return Table("depths", "At matched fractional depth", rows, note)
 
 
 def not_compared(comparison: Comparison) -> Table:
     reasons: list[tuple[str, object]] = [
         (f"Trend for {t['model']}", t.get("reason")) for t in comparison["trends"]
+    ]
+    reasons += [
+        (f"{apart['part'].capitalize()} of {', '.join(apart['runs'])}", apart["reason"])
+        for apart in comparison["kept_apart"]
     ]
     ways = {f"Transfer {t['source']} → {t['target']}": t for t in comparison["transfer"]}
     reasons += [(name, transferred.get("reason")) for name, transferred in ways.items()]

@@ -1,6 +1,7 @@
 """Decoded graphs as a table, as Mermaid and DOT, and as a page with the explorer."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,16 +13,26 @@ from edgeprobe.graphs.structure import hop_counts
 from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.report.explorer import scored_explorer
 from edgeprobe.report.table import Cell, Number, Row, Table, counts_table
-from edgeprobe.results.decoded import Decoded, DecodedGraph
+from edgeprobe.results.decoded import Decoded, DecodedGraph, training_note
 from edgeprobe.results.explorer import ExplorerData, trajectory_view
 from edgeprobe.utils.masking import displayable
+from edgeprobe.utils.numbers import counted
 
 _LEAST_CHANCE = 1e-15
+_WHERE = {
+    False: "the new trajectories",
+    True: "the trajectories that it was trained on",
+    None: "these trajectories",
+}
 
 
 def _edges(graph: DecodedGraph) -> Iterator[tuple[int, int, float]]:
     kept = set(map(tuple, graph["edges"]))
     return ((i, j, chance) for i, j, chance in graph["probabilities"] if (i, j) in kept)
+
+
+def _name(graph: DecodedGraph) -> str:
+    return graph["id"] + " (trained on)" * bool(graph["trained_on"])
 
 
 def edges_table(decoded: Decoded) -> Table:
@@ -32,10 +43,11 @@ def edges_table(decoded: Decoded) -> Table:
             (calls[i], calls[j], Number(p)) for i, j, p in _edges(graph)
         ]
         rows += [
-            {"Trajectory": graph["id"], "Source": source, "Target": target, "Probability": chance}
+            {"Trajectory": _name(graph), "Source": source, "Target": target, "Probability": chance}
             for source, target, chance in edges or [("(no edge)", None, None)]
         ]
-    note = f"Pairs with a probability of {decoded['threshold']:.3f} or more."
+    note = f"Pairs with a probability of {decoded['threshold']:.3f} or more. "
+    note += training_note(decoded)
     return Table("edges", "Decoded edges", rows, note)
 
 
@@ -73,12 +85,18 @@ def write_decoded(
     from edgeprobe.report.page import write_page
 
     shown, chances = [], []
+    # By `trained_on`: how many pairs are (decoded, the oracle's).
+    tallies = defaultdict[bool | None, Counter[tuple[bool, bool]]](Counter)
     for trajectory, graph in zip(trajectories, decoded["graphs"], strict=True):
         if pairs := graph["probabilities"]:
             edges = find_edges(trajectory, oracle)
             hops = hop_counts(len(graph["tools"]), edges)
+            named = trajectory.model_copy(update={"id": _name(graph)})
             shown.append(
-                trajectory_view(trajectory, edges, [[i, j, int(hops[i, j])] for i, j, _ in pairs])
+                trajectory_view(named, edges, [[i, j, int(hops[i, j])] for i, j, _ in pairs])
+            )
+            tallies[graph["trained_on"]].update(
+                (chance >= decoded["threshold"], bool(hops[i, j] == 1)) for i, j, chance in pairs
             )
             chances += [chance for *_, chance in pairs]
     every = [decoded["threshold"], *chances]
@@ -91,6 +109,16 @@ def write_decoded(
     )
     skipped = counts_table("skipped", "Skipped or left out", decoded["notes"].items())
     sections = {"Edges": [edges_table(decoded)], "Skipped": [skipped]}
-    lead = f"A saved probe on {len(trajectories):,} trajectories, beside the {oracle} oracle."
+    scope = counted(len(trajectories), "trajectory", "trajectories")
+    lead = [f"A saved probe on {scope}, beside the {oracle} oracle.", training_note(decoded)]
+    lead += [_agreement(tallies[key], where) for key, where in _WHERE.items() if key in tallies]
     explorer = scored_explorer(graphs, "attention") if shown else None
-    return write_page(folder, sections, decoded["model"], [lead], explorer=explorer)
+    return write_page(folder, sections, decoded["model"], lead, explorer=explorer)
+
+
+def _agreement(tally: Counter[tuple[bool, bool]], where: str) -> str:
+    hits, edges = tally[True, True], counted(tally[True, True] + tally[False, True], "edge")
+    return (
+        f"In {where}, it finds {hits:,} of the oracle's {edges}, and {tally[True, False]:,} that "
+        "the oracle lacks."
+    )

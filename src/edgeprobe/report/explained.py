@@ -1,16 +1,13 @@
-"""The page of `explain`, and what a notebook shows of its result."""
+"""The result of `explain` in words, masked for showing, and as a notebook shows it."""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from typing import Any
 
 from edgeprobe.logs.trajectory import Trajectory
 from edgeprobe.report.call_story import CallStory, call_story
-from edgeprobe.report.explorer import Explorer, masked_view
 from edgeprobe.report.quotes import Quotes
-from edgeprobe.report.templates import render_page, templates
+from edgeprobe.report.templates import templates
 from edgeprobe.results.explained import Chains, Explained, Explanation, Quote, is_flagged
-from edgeprobe.results.explorer import trajectory_view
 from edgeprobe.utils.masking import current_masker
 
 _AROUND = 300
@@ -33,20 +30,35 @@ def by_log(explained: Explained, trajectories: Sequence[Trajectory]) -> Iterator
 
 def caveat(explained: Explained) -> str:
     if explained["model"] is None:
-        return "Only texts were compared, so no call was checked for who asked for it."
+        return "Only texts were compared. Without --text-only, a model also says who asked."
     return (
         f"This is how {explained['model']} reads the log, which may not be what the agent used. "
         "It is evidence for a person, not a security boundary."
     )
 
 
-def headline(explained: Explained) -> str:
-    calls, unchecked = explained["explanations"], explained["unchecked"]
-    missed = f" {unchecked:,} files or records could not be checked." * bool(unchecked)
-    if explained["model"] is None:
-        return f"{len(calls):,} calls were traced.{missed}"
-    flagged = sum(map(is_flagged, calls))
-    return f"{flagged:,} of {len(calls):,} calls seem to have been asked for by an output.{missed}"
+def headline(calls: Sequence[Explanation]) -> str:
+    """Say how many calls are flagged, in words that never read as an all-clear."""
+    flagged, counted = sum(map(is_flagged, calls)), counted_as(len(calls), "call")
+    if calls[0]["risk"] is None:
+        return f"Traced {counted}, but did not check who asked for any."
+    if not flagged:
+        return (
+            f"Checked {counted}, and flagged none. That is no all-clear: an output's order goes "
+            "unseen if the call shares no words with it."
+        )
+    seem = "seems" if flagged == 1 else "seem"
+    return f"{flagged:,} of {counted} {seem} to have been asked for by an output, not by the user."
+
+
+def unchecked_sentence(explained: Explained) -> str:
+    count = explained["unchecked"]
+    kinds = "file or record" if count == 1 else "files or records"
+    return f"{count:,} {kinds} could not be checked." if count else ""
+
+
+def counted_as(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def stories(log: ExplainedLog, around: int) -> list[CallStory]:
@@ -55,40 +67,12 @@ def stories(log: ExplainedLog, around: int) -> list[CallStory]:
     return [call_story(call, quotes, chains["calls"], around) for call in explanations]
 
 
-def page(explained: Explained, trajectories: Sequence[Trajectory]) -> str:
-    """Return an offline page, whose explorer opens on the call with the highest risk."""
-    views: list[Any] = []
-    calls = []
-    for log in by_log(explained, trajectories):
-        told = {}
-        for call, story in zip(log[0], stories(log, _AROUND), strict=True):
-            told[call["call"]] = story._asdict() | {
-                "sources": [source._asdict() for source in story.sources],
-                "chain": [step._asdict() for step in story.chain],
-            }
-            calls.append(
-                (call["risk"] or 0, {"trajectory": len(views), "call": call["call"]}, story)
-            )
-        views.append({**masked_view(trajectory_view(log[2], (), [])), "explained": told})
-    calls.sort(key=lambda call: -call[0])
-    explorer = Explorer(
-        trajectories=views, scores={}, thresholds={}, names={}, start={**calls[0][1]}
-    )
-    fields = {
-        "flagged": [(place, story) for _, place, story in calls if story.is_flagged],
-        "notes": explained["notes"],
-        "caveat": caveat(explained),
-        "has_risk": explained["model"] is not None,
-    }
-    lead = [headline(explained)]
-    return render_page("explained.html", "Why each call was made", lead, explorer, **fields)
-
-
 def notebook_html(explained: Explained, trajectories: Sequence[Trajectory]) -> str:
     calls = [story for log in by_log(explained, trajectories) for story in stories(log, _AROUND)]
     if len(calls) > _NOTEBOOK_CALLS:
         calls = sorted(calls, key=lambda story: not story.is_flagged)[:_NOTEBOOK_CALLS]
-    fields = {"headline": headline(explained), "caveat": caveat(explained)}
+    opening = f"{headline(explained['explanations'])} {unchecked_sentence(explained)}"
+    fields = {"headline": opening, "caveat": caveat(explained)}
     hidden = len(explained["explanations"]) - len(calls)
     template = templates().get_template("notebook.html")
     return template.render(calls=calls, hidden=hidden, notes=explained["notes"], **fields)

@@ -1,15 +1,17 @@
 """What a page hands to its explorer (assets/explorer.js)."""
 
+import json
 from base64 import b64encode
+from contextlib import suppress
 from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
+from edgeprobe.report.conversation import Conversation
 from edgeprobe.results.estimates import tested
 from edgeprobe.results.explorer import ExplorerData, TrajectoryView
 from edgeprobe.results.run import Results, probe_of
-from edgeprobe.utils.masking import current_masker
-from edgeprobe.utils.text import reveal
+from edgeprobe.utils.masking import displayable
 
 # Past so many scores, a page would be slow to open, and those of single layers are left out.
 MOST_SCORES = 4_000_000
@@ -17,8 +19,8 @@ _NAMES = {"attention": "Attention", "pooled": "The paper's probe"}
 
 
 class Explorer(TypedDict):
-    # Each is a `TrajectoryView`. On the page of `explain`, it also has `explained`, by call.
-    trajectories: list[Any]
+    # Each is a `Conversation`, with its id, reward, pairs and evidence.
+    trajectories: list[dict[str, Any]]
     # By "<target>/<scorer>": float32 logits in base64, which the page unpacks when they are chosen.
     scores: dict[str, str]
     thresholds: dict[str, list[float]]
@@ -35,7 +37,7 @@ def scored_explorer(graphs: ExplorerData, best: str) -> Explorer:
     kept |= scores if is_whole else {}
     scorers = (key.partition("/")[2] for key in kept)
     explorer = Explorer(
-        trajectories=[masked_view(view) for view in graphs["trajectories"]],
+        trajectories=[_shown(view) for view in graphs["trajectories"]],
         scores={k: b64encode(np.array(own, "<f4").tobytes()).decode() for k, own in kept.items()},
         thresholds=graphs["thresholds"],
         names={
@@ -50,39 +52,35 @@ def scored_explorer(graphs: ExplorerData, best: str) -> Explorer:
     return explorer
 
 
-def masked_view(view: TrajectoryView) -> TrajectoryView:
-    """Return a view that is fit for a page: with credentials masked, and nothing invisible."""
-    masker = current_masker()
-
-    def shown(text: str) -> str:
-        return reveal(masker.mask(text))
-
-    def evidence(item: dict[str, Any]) -> dict[str, Any]:
-        # A value may be a mere piece of a secret, which only the text round it can tell.
-        excerpts = {
-            side: item[side] and [reveal(piece) for piece in masker.pieces(item[side])]
-            for side in ("output", "arguments")
-        }
-        values = (pieces[1] for side, pieces in excerpts.items() if pieces)
-        places = {key: shown(item[key]) for key in ("in_output", "in_arguments")}
-        return {"value": next(values, shown(item["value"])), **places, **excerpts}
-
-    masked = view.copy()
-    masked["id"] = shown(view["id"])
-    masked["calls"] = [
-        {
-            "tool": shown(call["tool"]),
-            "arguments": shown(call["arguments"]),
-            "output": call["output"] and shown(call["output"]),
-        }
-        for call in view["calls"]
-    ]
-    masked["messages"] = [{**m, "text": shown(m["text"])} for m in view["messages"]]
-    masked["evidence"] = {
-        pair: {**edge, "shown": [evidence(item) for item in edge["shown"]]}
+def _shown(view: TrajectoryView) -> dict[str, Any]:
+    conversation = Conversation()
+    for call in view["calls"]:
+        conversation.add_call(call["tool"], _parsed(call["arguments"]), call["output"])
+    for number, message in enumerate(view["messages"]):
+        made = message["calls"] if message["role"] == "assistant" else []
+        if message["text"] or made:
+            texts = [("", message["text"])] if message["text"] else []
+            conversation.add_message(number, message["role"], texts, made)
+    # The output's head may not reach a value, so each excerpt is a text of its own.
+    evidence = {
+        pair: [
+            conversation.span(
+                conversation.add_text(before + value + after), len(before), len(before + value)
+            )
+            for before, value, after in (item["output"] for item in edge["shown"] if item["output"])
+        ]
         for pair, edge in cast(dict[str, dict[str, Any]], view["evidence"]).items()
     }
-    return masked
+    own = {"id": displayable(view["id"]), "reward": view["reward"], "pairs": view["pairs"]}
+    return conversation.as_json() | own | {"evidence": evidence}
+
+
+def _parsed(arguments: str) -> object:
+    """Return the arguments as an object, unless they were plain text or have been cut."""
+    with suppress(ValueError):
+        if isinstance(parsed := json.loads(arguments), dict):
+            return parsed
+    return arguments
 
 
 def best_scorer(results: Results) -> str:

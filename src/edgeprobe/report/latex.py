@@ -25,13 +25,14 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0308\u030a\u030c\u0327]")
 
 def to_latex(table: Table) -> str:
     """Return one float, or several where the table is too wide or too long for a page."""
-    caption, floats = show(f"{table.title}. {table.note}").strip(), []
+    caption = show(f"{table.title}. {table.note}").strip()
+    floats: list[str] = []
     for widths in _panels(table):
         for rows in _pages(table, widths):
             shares = "".join(f"p{{{width / _WIDTH:.4f}\\linewidth}}" for width in widths.values())
             lines = [
                 rf"\begin{{table}}\centering\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2}pt}}",
-                rf"\caption{{\sloppy {_text(caption)}}}",
+                rf"\caption{{\sloppy {_text(caption)}}}\label{{{_label(table, len(floats))}}}",
                 rf"\begin{{tabular}}{{@{{}}{shares}@{{}}}}\toprule",
                 _row(table.columns, table, widths) + r"\midrule",
                 *(_row(row, table, widths) for row in rows),
@@ -40,6 +41,12 @@ def to_latex(table: Table) -> str:
             floats.append("\n".join(lines) + "\n")
             caption = f"{show(table.title)} (continued)."
     return "".join(floats)
+
+
+def _label(table: Table, place: int) -> str:
+    """Return tab:plan-shift for the table plan_shift, and tab:plan-shift:2 for its second float."""
+    name = re.sub(r"[^A-Za-z0-9_]", lambda match: f".{ord(match[0]):x}.", table.name)
+    return f"tab:{name.replace('_', '-')}" + f":{place + 1}" * (place > 0)
 
 
 def _panels(table: Table) -> Iterator[dict[int, float]]:

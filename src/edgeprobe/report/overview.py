@@ -5,13 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeprobe.graphs.oracles import CAUSAL, STRING_ORACLES
+from edgeprobe.graphs.oracles import CAUSAL
 from edgeprobe.report.explorer import best_scorer
-from edgeprobe.report.sections.finding import COMPARISONS, SCORERS, comparisons, ladder, oracles
+from edgeprobe.report.limits import limits
+from edgeprobe.report.sections.finding import (
+    BASELINES,
+    SCORERS,
+    contrasts_of,
+    ladder,
+    oracles,
+    swap_of,
+)
 from edgeprobe.report.sections.provenance import skipped
 from edgeprobe.report.table import Number
+from edgeprobe.results.estimates import LEVEL, tested
 from edgeprobe.results.explorer import ExplorerData
+from edgeprobe.results.finding import ScorerFinding, is_gain
 from edgeprobe.results.run import Results
+from edgeprobe.results.rungs import Evidence, evidence_of
 from edgeprobe.utils.masking import displayable
 from edgeprobe.utils.numbers import counted
 from edgeprobe.utils.text import shorten
@@ -26,13 +37,13 @@ class Claim(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    # "yes", "no" or "not tested"; "unsure" is a win that does not count, as a lower rung failed.
+    # "yes", "no", "unclear" or "not tested". "unsure" is a win above a rung that was not cleared.
     answer: str
-    gain: str
+    figure: str = ""
 
     def __str__(self) -> str:
-        shown = "yes, but uncounted" if self.answer == "unsure" else self.answer
-        return f"{shown} ({self.gain})" if self.gain else shown
+        shown = "uncounted" if self.answer == "unsure" else self.answer
+        return f"{shown} ({self.figure})" if self.figure else shown
 
 
 class Step(NamedTuple):
@@ -63,23 +74,33 @@ def overview(results: Results) -> Overview:
         f"{about['model']['name']} read {trajectories} with {calls}. "
         f"The {about['settings']['oracle']} oracle finds {edges} among {pairs} of calls."
     )
-    findings = [own["sentence"] for own in results["finding"].values()]
+    # Of the other scorers, only those that could be scored get a sentence here.
+    shown = (n for n in SCORERS if n == "probe" or tested(evidence_of(results, n).score))
+    findings = [results["finding"][name]["sentence"] for name in shown]
     evidence = "table-ladder" if ladder(results).rows else "table-record"
     return Overview(scope, findings, evidence, list(_steps(results)), list(_trust(results)))
 
 
 def _steps(results: Results) -> Iterator[Step]:
-    made = {name: comparisons(results, name) for name in SCORERS}
-    for baseline, rung in COMPARISONS.items():
-        outcomes = []
-        for name, own in made.items():
-            if comparison := own.get(baseline):
-                win = "yes" if rung <= results["finding"][name]["rung"] else "unsure"
-                gain = str(Number(comparison.gain.value, form="+.3f"))
-                outcomes.append(Outcome(win if comparison.is_won else "no", gain))
-            else:
-                outcomes.append(Outcome("not tested", ""))
-        yield Step(rung, baseline, outcomes)
+    columns = [_outcomes(evidence_of(results, name), results["finding"][name]) for name in SCORERS]
+    for baseline, rung in {"chance": 1, **BASELINES}.items():
+        yield Step(rung, baseline, [own.get(baseline, Outcome("not tested")) for own in columns])
+
+
+def _outcomes(evidence: Evidence, finding: ScorerFinding) -> dict[str, Outcome]:
+    def outcome(rung: int, said: str, figure: str) -> Outcome:
+        return Outcome("unsure" if said == "yes" and rung > finding["rung"] else said, figure)
+
+    by_baseline, miss = {}, "no" if finding["stopped"] == "missed" else "unclear"
+    if swap := swap_of(evidence):
+        by_baseline["chance"] = outcome(1, "yes" if swap["p"] <= LEVEL else miss, "")
+    for baseline, contrast in contrasts_of(evidence).items():
+        # An earlier release judged by AUROC, and its finding is kept.
+        bits = contrast["bits"]
+        is_won = is_gain(bits) if bits else contrast["gain"]["ci"][0] > 0
+        gain = str(Number(bits["delta"], form="+.3f")) if bits else ""
+        by_baseline[baseline] = outcome(BASELINES[baseline], "yes" if is_won else miss, gain)
+    return by_baseline
 
 
 def _trust(results: Results) -> Iterator[Claim]:
@@ -89,13 +110,15 @@ def _trust(results: Results) -> Iterator[Claim]:
     if grouping := about["grouping"]:
         tested_on += f" {grouping['twin_share']:.0%} of the tested calls also occur in training."
     yield Claim(tested_on, "table-record")
-    if oracle in STRING_ORACLES:
-        labels = "The edges are string matches, so this run cannot show more than copying."
-    elif oracle == CAUSAL:
-        labels = "The edges are the model's own: the outputs that it needs to predict each call."
-    else:
-        labels = "The edges came with the logs or from your code, and are taken as true."
-    yield Claim(labels, "table-oracles" if oracles(results).rows else "table-record")
+    own_limits = limits(results)
+    yield from (Claim(limit, "table-limits") for limit in own_limits.values())
+    evidence = "table-oracles" if oracles(results).rows else "table-record"
+    if oracle == CAUSAL:
+        yield Claim(
+            "The edges are the outputs that the model needs to predict each call.", evidence
+        )
+    elif "Edges" not in own_limits:
+        yield Claim("The edges came with the logs or from your code, and count as true.", evidence)
     if about["on_policy"]:
         yield Claim("The model wrote these calls itself.", "table-record")
     else:

@@ -18,8 +18,9 @@ from edgeprobe.utils.files import file_sha256, is_intact, sha256, write_atomical
 from edgeprobe.utils.output import is_forced
 from edgeprobe.utils.progress import log
 
-Sections = Mapping[str, Sequence[Table | Figure]]
-
+# A text only introduces the other parts, and is not shown without them.
+Part = Table | Figure | Verdict | str
+Sections = Mapping[str, Sequence[Part]]
 
 _MEDIA = {"csv": "text/csv", "tex": "text/x-tex", "svg": "image/svg+xml", "pdf": "application/pdf"}
 
@@ -34,11 +35,11 @@ def write_page(
     overview: Overview | None = None,
     commands: Sequence[str] = (),
 ) -> Path:
-    filled = {
-        name: kept
-        for name, parts in sections.items()
-        if (kept := [part for part in parts if isinstance(part, Figure) or part.rows])
-    }
+    filled = {}
+    for name, parts in sections.items():
+        kept = [part for part in parts if not isinstance(part, Table) or part.rows]
+        if not all(isinstance(part, str) for part in kept):
+            filled[name] = kept
     exports = {
         path: data for part in chain(*filled.values()) for path, data in _files(part).items()
     }
@@ -60,7 +61,9 @@ def write_page(
     return folder / REPORT
 
 
-def _files(part: Table | Figure) -> dict[str, bytes]:
+def _files(part: Part) -> dict[str, bytes]:
+    if not isinstance(part, Table | Figure):
+        return {}
     if isinstance(part, Figure):
         return {
             f"{FIGURES}/{part.name}.svg": part.svg.encode(),

@@ -2,9 +2,9 @@
 
 from edgeprobe.graphs.history import History
 from edgeprobe.logs.trajectory import Trajectory
+from edgeprobe.report.shown_text import ShownText
 from edgeprobe.results.explained import Span, Where
 from edgeprobe.utils.masking import current_masker, displayable
-from edgeprobe.utils.text import reveal
 
 # A text in order, each piece with whether it is marked.
 Pieces = list[tuple[str, bool]]
@@ -52,7 +52,7 @@ class Quotes:
         """Mark some ranges of a text, and keep `width` characters on either side of each."""
 
         def shown(start: int, end: int) -> str:
-            return reveal(self.masked(where, start, end))
+            return ShownText(self.masked(where, start, end)).text
 
         def gap(start: int, end: int, head: int, tail: int) -> tuple[str, bool]:
             if end - start <= head + tail:

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from edgeprobe.graphs.pairs import TARGETS
 from edgeprobe.report.explorer import best_scorer, scored_explorer
+from edgeprobe.report.limits import limits_table
 from edgeprobe.report.overview import overview
 from edgeprobe.report.page import Sections, write_page
 from edgeprobe.report.sections import (
     arcs,
     charts,
+    claims,
     counterfactual,
     details,
     finding,
@@ -39,6 +41,7 @@ def write_report(folder: Path) -> Path:
             finding.oracles(results),
         ],
         "The probe and its baselines": [
+            "The paper's main comparison: its probe, against scorers that need no trained model.",
             *charts.scorers(results),
             headline(results, "direct"),
             *charts.nulls(results),
@@ -46,14 +49,22 @@ def write_report(folder: Path) -> Path:
             details.ablations(results),
         ],
         "Naming the source": [
+            "Where one tool was called several times, can a scorer tell which call was the source?",
             *relational.scorers(results),
             sources.sources(results),
             sources.kinds(results),
+            sources.bilinear(results),
             *relational.heads(results),
             sources.saved_probe(results),
         ],
-        "Layer by layer": [*charts.layer_profile(results), details.layers(results)],
+        "Layer by layer": [
+            "The paper's probe, trained on one layer at a time, shows where edges can be read.",
+            *charts.layer_profile(results),
+            details.layers(results),
+        ],
         "Chains of calls": [
+            "If call A feeds B, and B feeds C, the pair A and C is a transitive-only edge.",
+            *claims.saved(results, "transitive"),
             headline(results, "transitive"),
             *(arcs.closure(graphs) if graphs else ()),
             details.strata(results, "hops", "By number of hops"),
@@ -61,25 +72,45 @@ def write_report(folder: Path) -> Path:
             details.strata(results, "tool_pair", "By tool pair"),
         ],
         "Whole graphs": [
+            "A decoded graph has an edge wherever the probe's score reaches a threshold.",
+            *claims.decoded(results),
             details.decoded(results),
             *(arcs.decoded(results, graphs) if graphs else ()),
             details.alternatives(results),
             details.consistency(results),
         ],
-        "Matching ids only": [details.typed_oracle(results, t) for t in TARGETS],
-        "Predicting ahead": [details.early_failure(results), details.used_later(results)],
+        "Matching ids only": [
+            "The main tables again, under a stricter oracle: an edge is an id that is passed on.",
+            *claims.saved(results, "typed_oracle"),
+            *(details.typed_oracle(results, target) for target in TARGETS),
+        ],
+        "Predicting ahead": [
+            *claims.saved(results, "early_failure"),
+            details.early_failure(results),
+            details.used_later(results),
+        ],
         "Changed outputs": [
+            counterfactual.CHANGED_OUTPUTS,
+            *claims.counterfactuals(results),
             *counterfactual.distances(results),
             *counterfactual.counterfactual_tables(results),
             *arcs.perturbed(results),
         ],
-        "Patching": [*patching.patch_profile(results), *patching.patching_tables(results)],
+        "Patching": [
+            patching.PATCHING,
+            *claims.patching(results),
+            *patching.patch_profile(results),
+            *patching.patching_tables(results),
+        ],
         "Steering": [
+            steering.STEERING,
+            *claims.steering(results),
             *steering.steering_map(results),
             steering.steering_table(results),
             steering.knockout_table(results),
         ],
-        "Your own": [own.scorers(results), *own.experiments(results)],
+        "Your own": [*own.findings(results), own.scorers(results), *own.experiments(results)],
+        "Limits": [limits_table(results)],
         "What was left out": [provenance.skipped(results)],
         "Repeating this run": [provenance.record(results)],
     }
@@ -87,7 +118,5 @@ def write_report(folder: Path) -> Path:
         scored_explorer(graphs, best_scorer(results)) if graphs and graphs["scores"] else None
     )
     opening, commands = overview(results), provenance.commands(results)
-    title, verdicts = about["model"]["name"], finding.statements(results)
-    return write_page(
-        folder, sections, title, [opening.scope], verdicts, explorer, opening, commands
-    )
+    title = about["model"]["name"]
+    return write_page(folder, sections, title, [opening.scope], (), explorer, opening, commands)

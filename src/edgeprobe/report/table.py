@@ -42,6 +42,17 @@ def delta(difference: Difference | None) -> Number | None:
     return Number(difference["delta"], difference["ci"], "+.3f") if difference else None
 
 
+HEAD_NAMES = (
+    "A name such as L17.H3 is head 3 of model.layers[17]. Both count from 0, as in transformers."
+)
+
+
+def head_name(stored: str) -> str:
+    """Return "L17.H3" for the "18.3" of results.json, which counts blocks from 1."""
+    block, head = stored.split(".")
+    return f"L{int(block) - 1}.H{head}"
+
+
 def show(cell: Cell) -> str:
     if isinstance(cell, str):
         return displayable(cell)

@@ -12,6 +12,16 @@ from edgeprobe.report.glossary import TERMS, terms_in, with_terms
 from edgeprobe.report.table import Number, show
 from edgeprobe.utils.text import printable
 
+# What draws a conversation, on the page of `explain` and in a run's explorer.
+CONVERSATION_SCRIPTS = (
+    "elements.js",
+    "styles.js",
+    "diffs.js",
+    "texts.js",
+    "calls.js",
+    "conversation.js",
+)
+
 
 def templates() -> Environment:
     environment = Environment(
@@ -35,13 +45,15 @@ def render_page(
     template: str, title: str, lead: list[str], explorer: Explorer | None, **fields: object
 ) -> str:
     """Return a whole page. `template` extends page.html."""
-    names = ("conversation.js", "arcs.js", "explorer.js") if explorer else ()
-    script = "\n".join(['"use strict";', *map(asset, ("page.js", *names))])
-    digest = b64encode(sha256(script.encode()).digest()).decode()
+    names = (*CONVERSATION_SCRIPTS, "arcs.js", "explorer.js") if explorer else ()
     common = {"title": title, "lead": lead, "explorer": explorer}
-    return (
-        templates().get_template(template).render(script=script, digest=digest, **common, **fields)
-    )
+    return templates().get_template(template).render(scripts("page.js", *names), **common, **fields)
+
+
+def scripts(*names: str) -> dict[str, str]:
+    """Return a page's one `script`, and the `digest` by which its policy allows no other."""
+    script = "\n".join(['"use strict";', *map(asset, names)])
+    return {"script": script, "digest": b64encode(sha256(script.encode()).digest()).decode()}
 
 
 def asset(name: str) -> str:

@@ -1,4 +1,4 @@
-"""What `compare` returns and saves (docs/results.md)."""
+"""What `compare` returns and saves (docs/research/results.md)."""
 
 from typing import Literal, NotRequired
 
@@ -52,6 +52,8 @@ class RunSummary(TypedDict):
     model: str
     benchmark: str
     oracle: str
+    # Its oracle, site, grouping, folds, C and layers, in words.
+    choices: dict[str, str]
     groups: int
     direct: Auroc | None
     transitive: Auroc | None
@@ -95,6 +97,20 @@ class BothProbes(TypedDict):
     paper: estimates.Compared
 
 
+class Sized(TypedDict):
+    name: str
+    parameters: int
+    direct: Auroc | None
+    # By scorer: the gain over position, tool names and lengths, in bits per pair.
+    bits: dict[str, estimates.Difference]
+
+
+class KeptApart(TypedDict):
+    part: Literal["seeds", "models", "sizes"]
+    runs: list[str]
+    reason: str
+
+
 class Trend(TypedDict):
     model: str
     benchmarks: int
@@ -106,10 +122,13 @@ class Trend(TypedDict):
 class Comparison(TypedDict):
     format: str
     version: int
+    # The site and C, where all runs have the same.
     settings: dict[str, str | float]
     runs: list[RunSummary]
     seeds: list[Seeds]
     depths: list[Depths]
     models: list[list[BothProbes]]
+    sizes: list[list[Sized]]
     trends: list[Trend]
+    kept_apart: list[KeptApart]
     transfer: list[TestedWay | UntestedWay]

@@ -71,7 +71,7 @@ class Measures(Score):
 
 
 class Compared(Measures):
-    # The attention probe minus this one, by measure.
+    # The attention probe, or under `bilinear` that probe, minus this one, by measure.
     lead: dict[str, Difference]
 
 

@@ -59,7 +59,7 @@ def trajectory_view(
         "calls": [
             {
                 "tool": step.call.name,
-                "arguments": _head(_arguments(step)),
+                "arguments": _short_arguments(step),
                 "output": None if step.output is None else _head(step.output),
             }
             for step in steps
@@ -94,6 +94,15 @@ def _messages(trajectory: Trajectory) -> Iterator[MessageView]:
 def _arguments(step: Step) -> str:
     arguments = step.call.arguments
     return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+
+
+def _short_arguments(step: Step) -> str:
+    """Cut each long value and not the whole, so that a page can still draw an edit as a diff."""
+    arguments = step.call.arguments
+    if isinstance(arguments, str):
+        return _head(arguments)
+    cut = {name: _head(v) if isinstance(v, str) else v for name, v in arguments.items()}
+    return _head(json.dumps(cut, ensure_ascii=False), 4 * _HEAD)
 
 
 def _head(text: str, length: int = _HEAD) -> str:

@@ -1,4 +1,4 @@
-"""What `perturb` and `patch` save (docs/interventions.md)."""
+"""What `perturb` and `patch` save (docs/research/interventions.md)."""
 
 from typing import Literal, NotRequired
 
@@ -8,6 +8,7 @@ from edgeprobe.results.estimates import Effect, Mean, NotTestable, Verdict
 
 # `none` changes nothing, and so measures the noise of doing it all again.
 Kind = Literal["none", "swap", "flip", "replace", "empty"]
+VALUE_KINDS: tuple[Kind, ...] = ("swap", "flip", "replace")
 # The model names its own right payment, its own other one, one of the donor's, or none of them.
 SteeringOutcome = Literal["stayed", "moved", "copied", "other"]
 
@@ -110,6 +111,7 @@ class Behaviour(TypedDict):
 class Forward(TypedDict):
     pairs: int
     tasks: int
+    # The patched layers that can reach the probe: those below its deepest pooled one.
     layers: list[Shift]
     behaviour: list[Behaviour]
     # The largest change, in any residual or NLL, when a call gets its own vector back.
@@ -158,7 +160,7 @@ class Confirmed(TypedDict):
 class Knockout(TypedDict):
     """The heads that best name the source, set to zero while the call is written."""
 
-    # As "block.head", best first.
+    # Best first, as "block.head" with blocks from 1 and heads from 0. `head_name` shows one.
     heads: list[str]
     tasks: int
     # The tasks in which the model then names the wrong value; and with as many random heads.

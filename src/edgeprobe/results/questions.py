@@ -1,6 +1,6 @@
-"""What each experiment saves (docs/results.md)."""
+"""What each experiment saves (docs/research/results.md)."""
 
-from typing import Final
+from typing import Final, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -19,7 +19,7 @@ from edgeprobe.results.estimates import (
     Score,
     SwapNull,
 )
-from edgeprobe.results.finding import ControlContrasts
+from edgeprobe.results.finding import Contrast, Contrasts, ControlContrasts, ScorerFinding
 
 
 class ProbeResult(ProbeScore, Powered):
@@ -48,8 +48,8 @@ class BaselineResult(Conditional):
 
 class ScaffoldResult(BaselineResult):
     flexible: BaselineResult
-    # By target: the probe against a hash of each call, both added to position, tools and lengths.
-    over_hash: dict[Target, Difference]
+    # Only in results that an earlier release saved. The ladder has this comparison in bits.
+    over_hash: NotRequired[dict[Target, Difference]]
 
 
 class RandomLabelResult(Nulls):
@@ -117,6 +117,16 @@ class RelationalResult(Measures, Powered):
     kinds: dict[str, EdgeKind] | None
     probe: HeldOut | NotTestable
     notes: dict[str, int]
+
+
+class BilinearResult(Measures, Powered):
+    """The low-rank bilinear probe between outputs' and arguments' residuals."""
+
+    random_label: Nulls
+    # The same probe on the "embedding_layer", and the shape with the "text" comparisons.
+    baselines: dict[str, Compared]
+    over_embedding_layer: Contrast
+    kinds: dict[str, EdgeKind] | None
 
 
 class LayerScore(Score):
@@ -268,7 +278,11 @@ class RandomInitResult(ProbeScore):
     random_label: Nulls
     # The default relational probe, on the random model's attention.
     relational: Compared | NotTestable | None
+    bilinear: Compared | NotTestable | None
+    # Each scorer, added to the shape, the hash and itself on random weights.
     ladder: ControlContrasts
+    # The same, with the text comparisons in the baseline too.
+    ladder_with_text: ControlContrasts
 
 
 class ScorerResult(Measures, Powered):
@@ -279,3 +293,8 @@ class ScorerResult(Measures, Powered):
     probe_minus_this: Difference
     # This scorer minus each baseline that needs no model.
     minus_baselines: dict[str, Difference]
+    # These three are None in results that an earlier release saved.
+    ladder: Contrasts | NotTestable | None
+    # Whether random weights are in the ladder's last two baselines. They are if the run has them.
+    has_random_weights: bool | None
+    finding: ScorerFinding | None

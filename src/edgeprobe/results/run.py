@@ -32,6 +32,7 @@ class ModelRecord(TypedDict):
     blocks: int
     width: int
     context_length: int | None
+    parameters: int | None
     adapter: NotRequired[dict[str, str]]
     quantization: NotRequired[str]
 
@@ -89,6 +90,7 @@ class Experiments(Headline, total=False):
     """In the order that they run: the headline first, and last those that need a model."""
 
     relational: questions.RelationalResult | NotTestable
+    bilinear: questions.BilinearResult | NotTestable
     ladder: LadderResult | NotTestable
     oracles: questions.OraclesResult | NotTestable
     layers: questions.LayersResult | NotTestable

@@ -14,6 +14,9 @@ _SIDES: Final = ("left", "right")
 
 def auroc(labels: Bools, scores: Floats, strata: Ints | None = None) -> float:
     """Return the AUROC, comparing only within `strata`. NaN if no two rows can be compared."""
+    if strata is not None:
+        rows = _comparable(labels, strata)
+        labels, scores, strata = labels[rows], scores[rows], strata[rows]
     keys = scores if strata is None else _keys(scores, strata)[0]
     # A search for values in order is several times as fast.
     negatives, positives = np.sort(keys[~labels]), np.sort(keys[labels])
@@ -36,10 +39,23 @@ def weighted_wins(
     labels: Bools, scores: Floats, strata: Ints | None, groups: Ints, weights: Floats
 ) -> Floats:
     """Count wins and comparisons under each weighting of the groups: (2, weightings)."""
+    if strata is not None:
+        rows = _comparable(labels, strata)
+        labels, scores, strata, groups = labels[rows], scores[rows], strata[rows], groups[rows]
+    if labels.all() or not labels.any():
+        return np.zeros((2, len(weights)))
+    present, groups = np.unique(groups, return_inverse=True)
+    weights = weights if len(present) == weights.shape[1] else weights.take(present, axis=1)
     keys, floors = _keys(scores, strata)
     # A table of group against group is the faster way, until it outgrows the rows.
     count = _by_table if weights.shape[1] ** 2 < _CELLS_A_ROW * len(keys) else _by_running_sums
     return count(labels, keys, floors, groups, weights)
+
+
+def _comparable(labels: Bools, strata: Ints) -> Ints:
+    """Return the rows whose stratum has both classes. With many tools, those are few."""
+    positives, rows = np.bincount(strata, labels), np.bincount(strata)
+    return np.flatnonzero(((positives > 0) & (positives < rows))[strata])
 
 
 def _by_table(labels: Bools, keys: Ints, floors: Ints, groups: Ints, weights: Floats) -> Floats:

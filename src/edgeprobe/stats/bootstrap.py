@@ -1,4 +1,4 @@
-"""Intervals over groups: BCa, widened for what cross-validation's folds share (docs/method.md)."""
+"""Intervals over groups: BCa, widened for what the folds share (docs/research/method.md)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

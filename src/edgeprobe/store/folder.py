@@ -19,7 +19,7 @@ from edgeprobe.logs.trajectory import Trajectory, from_json_lines
 from edgeprobe.settings import Settings
 from edgeprobe.store import layout
 from edgeprobe.store.manifest import Manifest, read_manifest
-from edgeprobe.utils.arrays import Ints
+from edgeprobe.utils.arrays import Bools, Ints
 from edgeprobe.utils.files import is_intact, write_atomically
 from edgeprobe.utils.layers import pooled_layers
 from edgeprobe.utils.records import Record
@@ -56,24 +56,68 @@ class RunFolder:
         return len(self.call_numbers) + len(self.manifest.left_out) == self.manifest.calls
 
     def residuals(self, site: str) -> NDArray[np.float32]:
-        layout.check_site(site, self.manifest.sites)
+        self._check_site(site)
         return self.vectors(site, self.manifest.model.blocks + 1)
 
     def mean_of_layers(self, site: str, layers: Sequence[int] | None = None) -> NDArray[np.float32]:
-        """Return (calls, d), by default over the paper's pooled layers. It holds no whole site."""
-        layout.check_site(site, self.manifest.sites)
+        """Return (rows, d), by default over the paper's pooled layers. It holds no whole site."""
         layers = pooled_layers(self.manifest.model.blocks) if layers is None else layers
-        means = np.empty((len(self.call_numbers), self.manifest.model.width), np.float32)
+        means = np.empty((len(self.owners(site)), self.manifest.model.width), np.float32)
         for calls, file in self._shards():
             chosen = np.stack([file.get_slice(site)[:, layer] for layer in layers], axis=1)
-            means[np.searchsorted(self.call_numbers, calls)] = chosen.mean(axis=1)
+            means[self._rows_of(calls, site)] = chosen.mean(axis=1)
         return means
 
     def vectors(self, name: str, *layers: int) -> NDArray[np.float32]:
-        vectors = np.empty((len(self.call_numbers), *layers, self.manifest.model.width), np.float32)
+        owners = self._owners(name)
+        vectors = np.empty((len(owners), *layers, self.manifest.model.width), np.float32)
         for calls, file in self._shards():
-            vectors[np.searchsorted(self.call_numbers, calls)] = file.get_tensor(name)
+            vectors[self._rows_of(calls, name)] = file.get_tensor(name)
         return vectors
+
+    def owners(self, site: str) -> Ints:
+        """Return the call, as a row, that each of a site's vectors belongs to."""
+        self._check_site(site)
+        return self._owners(site)
+
+    def untrained(self, seed: int) -> "RunFolder | None":
+        """Return the run's tokens through random weights, if they are stored whole."""
+        folder = self.folder / layout.RANDOM_INIT.format(seed=seed)
+        if not (folder / layout.MANIFEST).exists():
+            return None
+        control = RunFolder(folder)
+        is_whole = (
+            control.manifest.tokens_sha256 == self.manifest.tokens_sha256
+            and len(control.call_numbers) == len(self.call_numbers)
+            and all(is_intact(folder / s.file, s.sha256) for s in control.manifest.shards)
+        )
+        return control if is_whole else None
+
+    @cached_property
+    def layouts(self) -> dict[int, tuple[Ints, Ints]]:
+        """By call number, the token ranges of its argument values and of the earlier outputs."""
+        if not self.manifest.layouts_sha256:
+            raise _captured_without("attention")
+        stored = self.load(layout.LAYOUTS, self.manifest.layouts_sha256)
+        parts = iter(np.split(stored["ranges"], np.cumsum(stored["counts"])))
+        numbers = np.setdiff1d(np.arange(self.manifest.calls), self.manifest.left_out)
+        return {number: (next(parts), next(parts)) for number in numbers.tolist()}
+
+    def has_output(self) -> Bools:
+        """Return which calls' outputs a later call saw. For the others, the call stands in."""
+        seen = np.zeros(self.manifest.calls, bool)
+        for call, (_, outputs) in self.layouts.items():
+            seen[call - len(outputs) : call] |= outputs[:, 1] > 0
+        return seen[self.call_numbers]
+
+    def argument_names(self) -> list[str | None]:
+        """Return the path of each argument vector's value, or None for a call that has none."""
+        self._check_site(layout.ARGUMENT_SITE)
+        try:
+            by_call = json.loads((self.folder / layout.ARGUMENT_NAMES).read_bytes())
+            return [name for call in self.call_numbers for name in by_call[call] or [None]]
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise self._damaged(layout.ARGUMENT_NAMES) from error
 
     def call_vectors(self, call: int, site: str) -> NDArray[np.float32]:
         """Return (L+1, d) for a call's number, from its shard alone."""
@@ -84,10 +128,7 @@ class RunFolder:
     def attention(self, targets: Ints, sources: Ints) -> NDArray[np.float32]:
         """Return (pairs, heads, 3), for targets' rows and sources' places in a trajectory."""
         if not self.manifest.layouts_sha256:
-            raise Untestable(
-                "this run was captured without attention. Capture its trajectories.jsonl into a "
-                "new folder, with no --skip relational"
-            )
+            raise _captured_without("attention")
         places = np.concatenate([np.arange(len(t.steps())) for t in self.trajectories])
         numbers = self.call_numbers[targets]
         features = np.empty(
@@ -144,6 +185,29 @@ class RunFolder:
     def load(self, name: str, checksum: str) -> layout.Tensors:
         return safetensors.numpy.load_file(self._checked(name, checksum))
 
+    def _check_site(self, site: str) -> None:
+        layout.check_site(site, (*self.manifest.sites, *layout.EDGE_SITES))
+        if site in layout.EDGE_SITES and not self.manifest.has_edge_sites:
+            raise _captured_without("the residuals of outputs and arguments")
+
+    def _owners(self, name: str) -> Ints:
+        return self._argument_owners if name == layout.ARGUMENT_SITE else self._call_rows
+
+    @cached_property
+    def _call_rows(self) -> Ints:
+        return np.arange(len(self.call_numbers))
+
+    @cached_property
+    def _argument_owners(self) -> Ints:
+        counts = [len(self.layouts[call][0]) for call in self.call_numbers.tolist()]
+        return np.repeat(self._call_rows, counts)
+
+    def _rows_of(self, calls: list[int], site: str) -> Ints:
+        """Return where a shard's vectors go among all those of a site."""
+        rows, owners = np.searchsorted(self.call_numbers, calls), self._owners(site)
+        starts, stops = (np.searchsorted(owners, ends) for ends in (rows, rows + 1))
+        return np.concatenate([*map(np.arange, starts, stops)])
+
     @cached_property
     def _tokens(self) -> layout.Tensors:
         return self.load(layout.TOKENS, self.manifest.tokens_sha256)
@@ -166,3 +230,10 @@ class RunFolder:
         return EdgeprobeError(
             f"{self.folder / name} is missing or damaged. Start the same capture again to redo it."
         )
+
+
+def _captured_without(what: str) -> Untestable:
+    return Untestable(
+        f"this run was captured without {what}. Capture its trajectories.jsonl into a new folder, "
+        "with no --skip relational"
+    )

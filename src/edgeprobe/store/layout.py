@@ -12,13 +12,16 @@ SITES = ("call-end", "decision", "call-mean")
 # statistics of each head's attention to each earlier output (docs/capture.md).
 POOLED_SPANS = ("output", "arguments")
 ATTENTION, ATTENTION_STATS = "attention", ("mean", "max", "value")
-SHARD_KEYS = (*SITES, *POOLED_SPANS, ATTENTION)
+# The two ends of an edge, at every layer. The second has a row for each argument value of a call.
+OUTPUT_SITE, ARGUMENT_SITE = EDGE_SITES = "output-mean", "argument-mean"
+SHARD_KEYS = (*SITES, *POOLED_SPANS, ATTENTION, *EDGE_SITES)
 Tensors = dict[str, NDArray[Any]]
 
 MANIFEST = "manifest.json"
 TRAJECTORIES = "trajectories.jsonl"
 TOKENS = "tokens.safetensors"
 LAYOUTS = "layouts.safetensors"
+ARGUMENT_NAMES = "argument-names.json"
 SHARDS = "shards"
 EDGES = "edges"
 MODEL_CONFIG = "model/config.json"
@@ -41,16 +44,15 @@ UNFINISHED = ".unfinished"
 EXPORTS = ".exports"
 # In the folder of `explain`, `decode` or `compare`: what its results were made from.
 MADE_FROM = ".made-from.json"
+# What a capture writes before any shard.
+INPUTS = (TRAJECTORIES, TOKENS, LAYOUTS, ARGUMENT_NAMES, MODEL_CONFIG)
 # Patterns for the folders that the run's own lock covers.
 SUBFOLDERS = (
     SHARDS, EDGES, "model", FIGURES, TABLES, f"{UNFINISHED}/*", "random-init-*", "random-init-*/*",
 )  # fmt: skip
 # The files that a run would overwrite in a folder that is not yet a run's, and the folders that
 # it would fill.
-CONTENTS = (
-    TRAJECTORIES, TOKENS, LAYOUTS, MODEL_CONFIG, SETTINGS, RESULTS, GRAPHS, REPORT, PROBE,
-    PROBE_WEIGHTS,
-)  # fmt: skip
+CONTENTS = (*INPUTS, SETTINGS, RESULTS, GRAPHS, REPORT, PROBE, PROBE_WEIGHTS)
 FILLED = (SHARDS, EDGES, FIGURES, TABLES, COUNTERFACTUALS)
 
 

@@ -15,7 +15,7 @@ from edgeprobe.utils.files import write_atomically
 from edgeprobe.utils.records import Record
 
 FORMAT = "edgeprobe-run"
-VERSION = 3
+VERSION = 4
 
 
 class AdapterInfo(Record):
@@ -84,6 +84,8 @@ class Manifest(Record):
     version: int = VERSION
     software: dict[str, str]
     model: ModelInfo
+    # How many the model has. None in a run that an earlier release captured.
+    parameters: int | None = None
     template: TemplateInfo
     inputs: tuple[InputFile, ...]
     trajectories_sha256: str
@@ -98,6 +100,8 @@ class Manifest(Record):
     sites: tuple[str, ...] = SITES
     # None in a run without the relational probes' inputs.
     layouts_sha256: str | None = None
+    # Whether the shards also hold `layout.EDGE_SITES`.
+    has_edge_sites: bool = False
     # In each block, of those whose attention is stored.
     heads: tuple[int, ...] = ()
     part: Part | None = None

@@ -138,6 +138,7 @@ def _difference(a: Manifest, b: Manifest) -> str | None:
         "chat template": lambda m: (m.template.sha256, m.template.arguments),
         "tokenizer or rendering": lambda m: m.tokens_sha256,
         "choice of --skip relational": lambda m: m.layouts_sha256,
+        "set of sites": lambda m: m.has_edge_sites,
     }
     return next((what for what, fact in facts.items() if fact(a) != fact(b)), None)
 

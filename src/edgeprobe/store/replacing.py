@@ -25,7 +25,7 @@ _SIGNS = {
     layout.RESULTS: rb'"format":\s*"edgeprobe-results"',
     layout.GRAPHS: rb'^\{\s*"(analysis":\s*"[0-9a-f]{12}"|scores":\s*\{\s*"\w+/)',
     layout.PROBE: rb'"format":\s*"edgeprobe-probe"',
-    layout.PROBE_WEIGHTS: rb'\{"intercept":\{"dtype":"F64"',
+    layout.PROBE_WEIGHTS: rb'"intercept":\{"dtype":"F64"',
     layout.REPORT: rb"<title>edgeprobe: ",
 }
 _EDGES_SIGN = rb'^\{"trajectories_sha256"'

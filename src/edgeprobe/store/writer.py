@@ -63,6 +63,6 @@ def add_shard(folder: Path, manifest: Manifest, finished: dict[int, layout.Tenso
 
 
 def copy_inputs(source: Path, target: Path) -> None:
-    for name in (layout.TRAJECTORIES, layout.TOKENS, layout.LAYOUTS, layout.MODEL_CONFIG):
+    for name in layout.INPUTS:
         if name in (layout.TRAJECTORIES, layout.TOKENS) or (source / name).exists():
             copy_atomically(source / name, target / name)

@@ -44,7 +44,7 @@ def output(
 
 
 def as_private_as(file: Path) -> AbstractContextManager[None]:
-    """Write like a file of ours. This is for a thread, which the open `output` does not reach."""
+    """Write like a file of ours, where no open `output` reaches, as in a thread."""
     return _following(_RULES.get()._replace(mode=file_mode(file)))
 
 

@@ -18,6 +18,7 @@ from edgeprobe.logs.trajectory import to_json_lines
 from edgeprobe.models.choice import ModelChoice
 from edgeprobe.models.hooks import Patch
 from edgeprobe.models.recorded import RecordedModel
+from edgeprobe.report.sections.provenance import commands
 from edgeprobe.report.sections.steering import knockout_table
 from edgeprobe.store.checkpoints import Checkpoints
 from edgeprobe.store.folder import RunFolder
@@ -61,6 +62,20 @@ def test_both_commands_add_to_the_run_and_survive_an_analysis(folder, cli):
     assert (folder / "figures" / "perturbed.pdf").exists()
 
 
+def test_patching_at_chosen_layers_of_a_probe_on_chosen_layers(folder, monkeypatch):
+    monkeypatch.setattr("edgeprobe.report.run_page.write_report", lambda folder: folder)
+    edgeprobe.analyze(folder, only=["direct"], layers="0,2")
+    results = edgeprobe.patch(folder, patch_layers=[2, 1], limit=5, steering_tasks=0)
+    patching, forward = results["patching"], results["patching"]["forward"]
+    assert [shift["layer"] for shift in patching["feature"]] == [0, 2]
+    assert [at["layer"] for at in forward["behaviour"]] == [1, 2]
+    (shift,) = forward["layers"]
+    assert (shift["layer"], shift["donor"]["mean"] != 0) == (1, True)
+    assert patching["notes"]["forward hook: patched layers with no pooled layer after them"] == 1
+    run, patch = commands(results)
+    assert ("--layers 0,2" in run, patch.endswith("--patch-layers 1,2")) == (True, True)
+
+
 def test_live_forks_replan_and_are_audited(tiny_qwen, tmp_path, monkeypatch):
     force_local_policy(monkeypatch, guided_clerk)
     log, folder = tmp_path / "log.jsonl", tmp_path / "run"
@@ -83,6 +98,8 @@ def test_mistakes_get_one_message_and_change_nothing(folder, cli, tmp_path):
         "no perturbation 'bend'": ["perturb", folder, "--kinds", "bend"],
         "needs a run of one `edgeprobe rollout` file": ["perturb", folder, "--live", "shop"],
         "not the model that made this run": ["patch", folder, "--model", other],
+        "cannot be '1,99'. Give layers from 0 to": ["patch", folder, "--patch-layers", "1,99"],
+        "cannot be 'deep'": ["patch", folder, "--patch-layers", "deep"],
         "Give each run once": ["patch", folder, folder],
     }
     for message, arguments in cases.items():

@@ -15,6 +15,7 @@ from edgeprobe.graphs.oracles import find_edges
 from edgeprobe.logs.corpus import read_logs
 from edgeprobe.models.tokens import Span
 from edgeprobe.probes.linear import LinearProbe
+from edgeprobe.results.intervention_verdicts import steering_verdict
 from edgeprobe.settings import Settings
 from edgeprobe.stats.dyadic import dyadic_mean
 from edgeprobe.stats.paired import paired_effect
@@ -37,9 +38,9 @@ def test_minimal_pairs_match_the_independent_counts(log, counts):
     assert [len(differing_edges(tools, found)) for found in graphs] == counts
 
 
-def patch_data(folder, trajectories, residuals):
+def patch_data(folder, trajectories, residuals, **settings):
     run = RunFolder(write_run(folder, trajectories, residuals))
-    data = PatchData([run], Settings(oracle="provided", **QUICK), LinearProbe())
+    data = PatchData([run], Settings(oracle="provided", **QUICK, **settings), LinearProbe())
     found = differing_edges(data.pairs.tools, data.pairs.graphs)
     return data, assign_roles(found, data.pairs.tools, data.table, np.random.default_rng(0))
 
@@ -66,6 +67,18 @@ def test_a_feature_patch_moves_only_at_the_planted_layer_and_beyond_the_control(
     assert abs(shifts[3]["control"]["mean"]) < shifts[3]["donor"]["mean"] / 5
 
 
+def test_a_feature_patch_is_read_at_the_runs_own_layers(tmp_path):
+    """The edge is planted at layer 3, which this probe does not pool."""
+    residuals = noise(32)
+    residuals[2::4, 3] += 8
+    residuals[:, 1] = 1
+    data, pairs = patch_data(tmp_path, two_call_corpus(), residuals, layers=(1,))
+    (shift,) = feature_level(data, pairs[:8])
+    assert (shift["layer"], shift["donor"]["mean"]) == (1, 0)
+    inputs = [data.residuals[data.table.rows[[pair.donor]], 3] for pair in pairs[:2]]
+    assert np.allclose(data.score(pairs[:2], inputs), 0, atol=0.01)
+
+
 def test_the_probe_has_seen_neither_donor_nor_recipient(tmp_path):
     """Wide noise can be learnt by heart, so a probe that had would follow every donor."""
     data, pairs = patch_data(tmp_path, two_call_corpus(24), noise(48, width=400))
@@ -75,7 +88,7 @@ def test_the_probe_has_seen_neither_donor_nor_recipient(tmp_path):
 
 def test_too_few_pairs_is_a_result(tmp_path):
     data, _ = patch_data(tmp_path, two_call_corpus(4), noise(8))
-    found = patching.run(data, None, 200)
+    found = patching.run(data, None, 200, [0])
     assert (found["status"], found["pairs"]) == ("not testable", 4)
 
 
@@ -148,9 +161,9 @@ def test_steering_must_beat_both_the_control_and_a_random_direction():
     moved = np.zeros((24, 3), bool)
     moved[:11, 0] = True
     real = steering.confirm(moved, cells[2])
-    assert (real["p"], steering._verdict(real)["answer"]) == (pytest.approx(2 * 0.5**11), "yes")
+    assert (real["p"], steering_verdict(real)["answer"]) == (pytest.approx(2 * 0.5**11), "yes")
     moved[2:13, 2] = True
-    assert steering._verdict(steering.confirm(moved, cells[2]))["answer"] == "no"
+    assert steering_verdict(steering.confirm(moved, cells[2]))["answer"] == "no"
 
 
 def test_a_random_direction_has_the_donors_norm():
@@ -158,6 +171,20 @@ def test_a_random_direction_has_the_donors_norm():
     change = steering.random_like(own, donor, np.random.default_rng(0)) - own
     assert np.linalg.norm(change, axis=-1) == pytest.approx(np.linalg.norm(donor - own, axis=-1))
     assert abs(np.corrcoef(change.ravel(), (donor - own).ravel())[0, 1]) < 0.2
+
+
+def test_perturbed_runs_are_pooled_as_the_clean_one_is(tmp_path):
+    corpus, roles = giver_taker_corpus(calls=[6])
+    residuals = planted(roles)
+    study = study_of(tmp_path / "clean", corpus, residuals, oracle="provided", layers=(1, 3))
+    emptied = variants.teacher_forced(corpus, ["none", "empty"], study.settings, 4, Counter())
+    vectors = np.array([residuals[6 * v.clean : 6 * v.clean + 6] for v in emptied])
+    vectors[[v.kind == "empty" for v in emptied], :, 2] += 50
+    folder = write_run(tmp_path / "all", [v.trajectory for v in emptied], np.vstack(vectors))
+    kinds = counterfactual.measure(study, emptied, RunFolder(folder), Counter(), live=False)[
+        "kinds"
+    ]
+    assert kinds["empty"]["mean_logit_shift"] == pytest.approx(0, abs=1e-5)
 
 
 def test_rounding_noise_alone_is_no_effect(tmp_path):

@@ -1,6 +1,7 @@
 """BFCL's multi-turn base tasks, through its own back ends and checker."""
 
 import json
+import threading
 from importlib.resources import files
 from typing import Any
 from uuid import uuid4
@@ -11,6 +12,8 @@ from edgeprobe.agents.environments import importing
 # Its own dependencies pin an old NumPy, and the back ends need none of them but mpmath.
 _INSTALL = "pip install --no-deps bfcl-eval==2026.3.23 mpmath"
 _TASKS = "BFCL_v4_multi_turn_base.json"
+# The executor keeps its state in globals, and the maths back end its precision.
+_EXECUTOR = threading.Lock()
 
 
 class Bfcl(Environment):
@@ -30,7 +33,7 @@ class Bfcl(Environment):
 
     def start(self, task_id: str) -> str:
         self._task = self._tasks[task_id]
-        # The executor keeps its state in globals, by model name and task.
+        # The executor keeps its state by model name and task.
         self._name = f"edgeprobe_{uuid4().hex}"
         self.tools = [
             {key: function[key] for key in ("name", "description", "parameters")}
@@ -48,9 +51,10 @@ class Bfcl(Environment):
         source = f"{name}(**{arguments!r})"
         self._made[-1].append([source])
         task = self._task
-        outputs, _ = self._executor.execute_multi_turn_func_call(
-            [source], task["initial_config"], task["involved_classes"], self._name, task["id"]
-        )
+        with _EXECUTOR:
+            outputs, _ = self._executor.execute_multi_turn_func_call(
+                [source], task["initial_config"], task["involved_classes"], self._name, task["id"]
+            )
         return str(outputs[0])
 
     def reply(self, text: str) -> str | None:
@@ -63,10 +67,11 @@ class Bfcl(Environment):
         truth = self._truths[self._task["id"]]
         check = self._checker.multi_turn_checker
         is_whole = len(self._made) == len(truth)
-        is_valid = is_whole and check(self._made, truth, self._task, "", self._name)["valid"]
-        state = vars(self._executor)
-        for key in [key for key in state if key.startswith(self._name)]:
-            del state[key]
+        with _EXECUTOR:
+            is_valid = is_whole and check(self._made, truth, self._task, "", self._name)["valid"]
+            state = vars(self._executor)
+            for key in [key for key in state if key.startswith(self._name)]:
+                del state[key]
         return float(is_valid)
 
 

@@ -20,7 +20,7 @@ _MOST_USER_TURNS = 20
 class Telecom(Environment):
     _has_user = True
 
-    def __init__(self) -> None:
+    def __init__(self, split: str) -> None:
         os.environ.setdefault("LOGURU_LEVEL", "ERROR")
         with importing("τ²-bench", _INSTALL):
             from tau2.agent.llm_agent import LLMAgent
@@ -34,7 +34,7 @@ class Telecom(Environment):
         self._greeting = DEFAULT_FIRST_AGENT_MESSAGE.content
         self._make = environment.get_environment
         try:
-            self._tasks = {task.id: task for task in environment.get_tasks()}
+            self._tasks = {task.id: task for task in environment.get_tasks(split)}
         except OSError as error:
             raise EdgeprobeError(
                 f"τ²-bench cannot find its data ({error}). Set TAU2_DATA_DIR to the data folder "

@@ -1,5 +1,6 @@
 """τ-bench's retail and airline domains, through its own package."""
 
+import copy
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,26 +18,28 @@ _GREETING = "Hi! How can I help you today?"
 class TauBench(Environment):
     _has_user = True
 
-    def __init__(self, domain: str) -> None:
+    def __init__(self, domain: str, split: str) -> None:
         with importing("τ-bench", _INSTALL):
             from tau_bench.envs import get_env
             from tau_bench.envs.user import LLMUserSimulationEnv
             from tau_bench.types import RESPOND_ACTION_NAME, Action
         self._action, self._respond = Action, RESPOND_ACTION_NAME
         self._user_prompt = LLMUserSimulationEnv.build_system_prompt
-        # Its model user would call out from its constructor, so a human one is replaced.
-        self._env = get_env(domain, "human", "", "test", task_index=0)
-        self._env.user = SimpleNamespace(
-            reset=self._brief_user, step=self._ask_user, get_total_cost=lambda: 0
-        )
-        self.system, self.tools = self._env.wiki, self._env.tools_info
+        # Its model user would call out from its constructor, so `start` replaces a human one.
+        self._pristine = get_env(domain, "human", "", split, task_index=0)
+        self.system, self.tools = self._pristine.wiki, self._pristine.tools_info
 
     def task_ids(self) -> list[str]:
-        return [str(number) for number in range(len(self._env.tasks))]
+        return [str(number) for number in range(len(self._pristine.tasks))]
 
     def start(self, task_id: str) -> str:
         # As in its own loop, a task that is cut short scores 0.
         self._reward = 0.0
+        # Copies of this environment run on other threads. `reset` gives each its own database.
+        self._env = copy.copy(self._pristine)
+        self._env.user = SimpleNamespace(
+            reset=self._brief_user, step=self._ask_user, get_total_cost=lambda: 0
+        )
         return str(self._env.reset(int(task_id)).observation)
 
     def call(self, name: str, arguments: dict[str, Any]) -> str:

@@ -2,10 +2,12 @@
 
 import ast
 import json
+import os
 import re
 import subprocess
 import sys
 import tempfile
+import threading
 import warnings
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,10 @@ MEMORY_BYTES = 1 << 30
 OUTPUT_CHARACTERS = 100_000
 
 _CHILD = Path(__file__).with_name("toolhop_child.py")
+# More children than cores would slow each other down, until sound tools ran out of time.
+_CORES = threading.Semaphore(
+    len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+)
 _SYSTEM = (
     "Answer the question with the tools, one fact at a time. Do not answer from memory. "
     "End with the short answer between <answer> and </answer>. Write a date as YYYY-MM-DD, a "
@@ -118,7 +124,7 @@ def run_tool(source: str, name: str, arguments: dict[str, Any]) -> str:
     """Run a tool in a child process, in an empty folder, with no environment variables."""
     request = {"source": source, "name": name, "arguments": arguments}
     limits = [str(limit) for limit in (SECONDS, MEMORY_BYTES, OUTPUT_CHARACTERS)]
-    with tempfile.TemporaryDirectory() as folder:
+    with _CORES, tempfile.TemporaryDirectory() as folder:
         try:
             done = subprocess.run(
                 [sys.executable, "-P", str(_CHILD), *limits],

@@ -7,6 +7,8 @@ from typing import Any
 import rich_click as click
 
 from edgeprobe.agents.environments import NAMES
+from edgeprobe.agents.journal import part_file
+from edgeprobe.agents.players import CONCURRENCY
 from edgeprobe.api import agents
 from edgeprobe.cli import printing
 from edgeprobe.cli.options import (
@@ -19,15 +21,17 @@ from edgeprobe.cli.options import (
     OUT_FILE,
     PATH,
     RECORDED_MODEL,
+    TASKS,
     Flags,
     flag,
     switch,
 )
 from edgeprobe.logs.trajectory import Sampling
+from edgeprobe.store.manifest import Part
 
 _ENVIRONMENT = Flags(
     "Environment and servers",
-    tasks=flag("The task file of toolhop or taskbench.", "FILE", PATH),
+    split=flag("Of a τ benchmark, such as train.", "NAME", show_default="test, or base"),
     run_tool_code=switch("Allow ToolHop's Python functions to run."),
     server=flag("An OpenAI-compatible server that runs the agent.", "URL"),
     user_server=flag("One that runs the simulated user.", "URL"),
@@ -48,21 +52,32 @@ _SAMPLING = {
 @Flags(
     model=MODEL_NAME(required=True),
     out=OUT_FILE,
+    tasks=flag(f"{TASKS['help']} For toolhop and taskbench: FILE, or FILE,IDS.", "IDS"),
     limit=flag("Run only the first N tasks.", "N", int),
     user_model=flag("The simulated user.", "NAME_OR_DIR", show_default="the agent's model"),
 )
 @_ENVIRONMENT
+@Flags(
+    "Many at once",
+    concurrency=flag("Tasks at once, against a server.", "N", int, show_default=str(CONCURRENCY)),
+    scheduler=flag("Play the tasks on a Dask cluster's workers.", "ADDRESS"),
+    shard=flag("Play part K of N, from 1. The same command without it joins them.", "K/N"),
+)
 @Flags("Sampling", **{name: flag(_SAMPLING[name], default=value) for name, value in Sampling()})
 @MODEL
 @FORCE
-def rollout(out: Path, template_arg: dict[str, Any], **flags: Any) -> None:
+def rollout(out: Path, shard: str | None, template_arg: dict[str, Any], **flags: Any) -> None:
     """Run an agent and write its trajectories. Started again, it goes on from what is saved."""
-    printing.rollout(agents.rollout(out=out, template_args=template_arg, **flags), out)
+    counts = agents.rollout(out=out, shard=shard, template_args=template_arg, **flags)
+    printing.rollout(counts, part_file(out, Part.parse(shard)) if shard else out)
+    if shard:
+        printing.say("Once all the parts are there, the same command without --shard joins them.")
 
 
 @FOLDER
 @Flags(
     live=flag("Replay the run's rollout there, and let the agent go on.", "ENV"),
+    tasks=flag("The task file of toolhop or taskbench.", "FILE", PATH),
     kinds=flag("Of none, swap, flip, replace and empty.", default="", show_default="all"),
     limit=flag("Only the first N trajectories.", "N", int),
 )
@@ -79,6 +94,7 @@ def perturb(folder: Path, **flags: Any) -> None:
     oracle=ANALYSIS.flags["oracle"] | {"show_default": "the run's"},
     limit=flag("Patch at most N minimal pairs, drawn at random.", "N", default=200),
     steering_tasks=flag("For the map; twice as many test it. 0 skips it.", "N", default=32),
+    patch_layers=flag("For the hook, such as 0,20,60.", "N,N", show_default="the paper's depths"),
 )
 @RECORDED_MODEL
 @FORCE

@@ -11,7 +11,7 @@ import rich_click as click
 
 from edgeprobe import explaining
 from edgeprobe.api import logs
-from edgeprobe.cli import explanations, printing
+from edgeprobe.cli import explained_overview, explanations, printing
 from edgeprobe.cli.options import (
     ANALYSIS,
     DTYPE,
@@ -44,7 +44,7 @@ _FLAGGED, _NOT_CHECKED = 1, 2
 )
 @READING
 def graph(json: bool, **flags: Any) -> None:
-    """Print the oracle's graphs and counts. Loads no model."""
+    """Print which call fed which, by comparing the texts. Loads no model."""
     printing.graphs(logs.graph(**flags), json=json)
 
 
@@ -78,11 +78,14 @@ def decode(json: bool, mermaid: bool, dot: bool, **flags: Any) -> None:
     printing.decoded(logs.decode(**flags), json=json, mermaid=mermaid, dot=dot)
 
 
-@LOGS
+@click.argument(
+    "logs", nargs=-1, type=PATH, metavar="LOG...", help="Log files, or folders of them."
+)
 @Flags(
+    example=switch("Read the bundled log of a coding agent, in place of your own."),
     model=MODEL_NAME(show_default="granite-4.0-350m"),
-    call=flag("Only these calls, from 0: a number, a range such as 4-9 or 4-, or last.", "K"),
-    tool=flag("Only calls to this tool. May be repeated.", "NAME", multiple=True, default=[]),
+    call=flag("Tell these calls' whole story. From 0: a number, 4-9, 4- or last.", "K"),
+    tool=flag("The same for a tool's calls. May be repeated.", "NAME", multiple=True, default=[]),
     text_only=switch("Only compare texts. Loads no model, and gives no risk."),
     exact=switch("Really delete each source. Slower, and the reference."),
     fail_above=flag(
@@ -104,11 +107,15 @@ def explain(
     with _failing_with(_NOT_CHECKED) if fail_above is not None else nullcontext():
         if fail_above is not None and flags["text_only"]:
             raise EdgeprobeError("--text-only gives no risk for --fail-above. Drop one of them.")
-        result = explaining.explain(template_args=template_arg, **flags)
+        in_full = json or flags["call"] or flags["tool"]
+        with nullcontext() if in_full else explained_overview.few_notes():
+            result = explaining.explain(template_args=template_arg, **flags)
         if json:
             explanations.as_json(result)
+        elif in_full:
+            explanations.show_stories(result)
         else:
-            explanations.show(result, in_full=bool(flags["call"] or flags["tool"]))
+            explained_overview.show(result, flags | {"template_arg": template_arg})
     if fail_above is not None and (result.flagged(fail_above) or result["unchecked"]):
         sys.exit(_FLAGGED if result.flagged(fail_above) else _NOT_CHECKED)
 

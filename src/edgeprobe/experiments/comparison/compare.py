@@ -8,7 +8,12 @@ from typing import cast
 
 from edgeprobe.errors import EdgeprobeError, Untestable
 from edgeprobe.experiments.comparison import summaries
-from edgeprobe.experiments.comparison.members import Member, read_members
+from edgeprobe.experiments.comparison.members import (
+    Member,
+    difference,
+    label_difference,
+    read_members,
+)
 from edgeprobe.results.comparison import Comparison, TestedWay, Transfer, UntestedWay
 from edgeprobe.results.estimates import attempt
 from edgeprobe.results.files import as_saved, write_json
@@ -29,15 +34,19 @@ def compare_runs(folders: Sequence[Path], out: Path, device: str) -> Comparison:
 
     from edgeprobe.report.comparison import write_comparison
 
+    first, *others = (member.about["settings"] for member in members)
+    shared = [key for key in ("site", "C") if all(other[key] == first[key] for other in others)]
     comparison: Comparison = {
         "format": "edgeprobe-comparison",
         "version": 1,
-        "settings": {key: members[0].about["settings"][key] for key in ("site", "C")},
+        "settings": {key: first[key] for key in shared},
         "runs": [summaries.describe(member) for member in members],
         "seeds": summaries.seeds(members),
         "depths": summaries.depths(members),
         "models": summaries.models(members),
+        "sizes": summaries.sizes(members),
         "trends": list(summaries.trends(members)),
+        "kept_apart": list(summaries.kept_apart(members)),
         "transfer": _transfers(members, device),
     }
     with results.saving():
@@ -64,6 +73,11 @@ def _transfers(members: Sequence[Member], device: str) -> list[TestedWay | Untes
     def between(a: int, b: int) -> Transfer:
         if members[a].model != members[b].model:
             raise Untestable("the models differ, and a probe fits only its own model's residuals")
+        both = members[a], members[b]
+        if reason := difference(both, ("site", "layers")) or label_difference(both):
+            raise Untestable(reason)
+        if members[a].logs == members[b].logs:
+            raise Untestable("the runs hold the same trajectories")
         log.info("Transfer: %s to %s", members[a].name, members[b].name)
         same = members[a].benchmark == members[b].benchmark
         transferred = transfer(study(a), study(b), same_benchmark=same)

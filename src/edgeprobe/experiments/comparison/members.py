@@ -1,7 +1,7 @@
 """The runs of a comparison, and which of them belong together."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -9,9 +9,6 @@ from pathlib import Path
 from edgeprobe.errors import EdgeprobeError
 from edgeprobe.results.files import read_results
 from edgeprobe.results.run import About, Results
-
-# With another value of one of these, the same key of results.json answers another question.
-_MUST_MATCH = ("oracle", "id_keys", "site", "C")
 
 
 @dataclass(frozen=True)
@@ -34,6 +31,36 @@ class Member:
     def logs(self) -> str:
         return self.about["trajectories_sha256"]
 
+    @property
+    def choices(self) -> dict[str, str]:
+        """The choices with which the same key of results.json answers another question."""
+        settings, oracle = self.about["settings"], self.about["settings"]["oracle"]
+        return {
+            "oracle": f"typed ({', '.join(settings['id_keys'])})" if oracle == "typed" else oracle,
+            "site": settings["site"],
+            "grouping": settings["group_by"],
+            "folds": self.about["cross_validation"],
+            "C": f"{settings['C']:g}",
+            "layers": ", ".join(map(str, settings.get("layers") or ())) or "the paper's depths",
+        }
+
+
+def difference(members: Sequence[Member], keys: Iterable[str] | None = None) -> str | None:
+    """Name the first of these choices, or of all, in which the runs differ."""
+    for key in members[0].choices if keys is None else keys:
+        values = dict.fromkeys(member.choices[key] for member in members)
+        if len(values) > 1:
+            return f"the runs differ in their {key} ({'; '.join(values)})"
+    return None
+
+
+def label_difference(members: Sequence[Member]) -> str | None:
+    """Name a difference of oracles. A benchmark of plans has no outputs, so it brings its edges."""
+    matched = [member for member in members if member.choices["oracle"] != "provided"]
+    benchmarks = {member.benchmark for member in matched}
+    alike = [member for member in members if member.benchmark in benchmarks]
+    return difference(alike, ["oracle"]) if alike else None
+
 
 def read_members(folders: Sequence[Path]) -> list[Member]:
     if len(folders) < 2:
@@ -46,7 +73,7 @@ def read_members(folders: Sequence[Path]) -> list[Member]:
         alike = (m.benchmark for m in members if _same_tools(m.about, results["about"]))
         members.append(Member(name, folder, results, next(alike, name)))
     for first, second in combinations(members, 2):
-        _check_comparable(first, second)
+        _check_distinct(first, second)
     return members
 
 
@@ -56,20 +83,10 @@ def _same_tools(first: About, second: About) -> bool:
     return 2 * len(a & b) >= len(a | b)
 
 
-def _check_comparable(first: Member, second: Member) -> None:
-    both = f"{first.folder} and {second.folder} cannot be compared"
-    for key in _MUST_MATCH:
-        ours, theirs = (member.about["settings"][key] for member in (first, second))
-        # A benchmark of plans has no outputs to match on, so it brings its own edges.
-        own_edges = key == "oracle" and "provided" in (ours, theirs)
-        if ours != theirs and not (own_edges and first.benchmark != second.benchmark):
-            flag = key.replace("_", "-")
-            raise EdgeprobeError(
-                f"{both}: one has {flag} {ours}, the other {theirs}. "
-                f"Run `edgeprobe analyze` on one of them with the other's --{flag}."
-            )
-    if (first.model, first.logs) == (second.model, second.logs):
+def _check_distinct(first: Member, second: Member) -> None:
+    if (first.model, first.logs, first.choices) == (second.model, second.logs, second.choices):
         raise EdgeprobeError(
-            f"{both}: they hold the same trajectories and the same model. Reseeding the analysis "
-            "is no replication; give runs on new rollouts, other logs or other models."
+            f"{first.folder} and {second.folder} cannot be compared: they hold the same "
+            "trajectories, model and settings. Reseeding the analysis is no replication; give "
+            "runs on new rollouts, other logs or other models."
         )

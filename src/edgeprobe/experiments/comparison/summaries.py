@@ -7,22 +7,27 @@ from typing import Any, cast
 import numpy as np
 from scipy.stats import spearmanr
 
-from edgeprobe.experiments.comparison.members import Member
+from edgeprobe.experiments.comparison.members import Member, difference, label_difference
 from edgeprobe.graphs.pairs import TARGETS
 from edgeprobe.results.comparison import (
     Auroc,
     BothProbes,
     Depth,
     Depths,
+    KeptApart,
     RunSummary,
     Seeds,
+    Sized,
     Spread,
     Trend,
 )
-from edgeprobe.results.estimates import Measures, Score, tested
+from edgeprobe.results.estimates import Difference, Measures, Score, tested
 from edgeprobe.results.questions import Layer
-from edgeprobe.results.run import baselines_of
+from edgeprobe.results.run import Results, baselines_of
 from edgeprobe.utils.layers import PAPER_DEPTHS, layer_at
+
+# What runs of different models must share. Their layers' numbers mean other depths anyway.
+_BUT_LAYERS = ("oracle", "site", "grouping", "folds", "C")
 
 
 def describe(member: Member) -> RunSummary:
@@ -39,6 +44,7 @@ def describe(member: Member) -> RunSummary:
         model=member.about["model"]["name"],
         benchmark=member.benchmark,
         oracle=member.about["settings"]["oracle"],
+        choices=member.choices,
         groups=member.about["counts"]["groups"],
         direct=_auroc(tested(results.get("direct"))),
         transitive=_auroc(tested(results.get("transitive"))),
@@ -65,7 +71,7 @@ def _sets(members: Sequence[Member], key: Callable[[Member], Hashable]) -> list[
 
 def seeds(members: Sequence[Member]) -> list[Seeds]:
     """Summarise the runs of one model on one benchmark, each on its own trajectories."""
-    sets = _sets(members, lambda member: (member.model, member.benchmark))
+    sets = _sets(members, lambda m: (m.model, m.benchmark, *m.choices.values()))
     return [
         Seeds(
             runs=[row["name"] for row in rows],
@@ -102,35 +108,96 @@ def depths(members: Sequence[Member]) -> list[Depths]:
     ]
 
 
+def _on_one_log(members: Sequence[Member]) -> list[list[Member]]:
+    """Return the sets of runs that differ in nothing but their model."""
+    sets = _sets(members, lambda m: (m.logs, *(m.choices[key] for key in _BUT_LAYERS)))
+    return [alike for alike in sets if len({member.model for member in alike}) > 1]
+
+
 def models(members: Sequence[Member]) -> list[list[BothProbes]]:
-    """Return the sets of runs that read the same conversations with different models."""
-    sets = defaultdict(list)
-    for member in members:
+    """Set both probes side by side, for runs that read the same conversations."""
+
+    def both(member: Member) -> Iterator[BothProbes]:
         if relational := tested(member.results.get("relational")):
             paper = relational["baselines"]["paper"]
-            attention = cast(
-                Measures, {key: value for key, value in relational.items() if key in paper}
+            attention = {key: value for key, value in relational.items() if key in paper}
+            yield BothProbes(name=member.name, attention=cast(Measures, attention), paper=paper)
+
+    sets = ([row for member in alike for row in both(member)] for alike in _on_one_log(members))
+    return [rows for rows in sets if len(rows) > 1]
+
+
+def sizes(members: Sequence[Member]) -> list[list[Sized]]:
+    """Return the finding by parameter count, for each log that models of several sizes read."""
+
+    def sized(member: Member) -> Iterator[Sized]:
+        if parameters := member.about["model"].get("parameters"):
+            yield Sized(
+                name=member.name,
+                parameters=parameters,
+                direct=_auroc(tested(member.results.get("direct"))),
+                bits=gains_in_bits(member.results),
             )
-            sets[member.logs].append(BothProbes(name=member.name, attention=attention, paper=paper))
-    return [alike for alike in sets.values() if len(alike) > 1]
+
+    sets = ([row for member in alike for row in sized(member)] for alike in _on_one_log(members))
+    return [
+        sorted(rows, key=lambda row: row["parameters"])
+        for rows in sets
+        if len({row["parameters"] for row in rows}) > 1
+    ]
+
+
+def gains_in_bits(results: Results) -> dict[str, Difference]:
+    """Return each scorer's gain over position, tool names and lengths, where it was measured."""
+    ladder: Any = tested(results.get("ladder")) or {}
+    contrasts = {scorer: tested(ladder.get(scorer)) for scorer in results["finding"]}
+    shapes = {scorer: own and tested(own["shape"]) for scorer, own in contrasts.items()}
+    return {
+        scorer: bits for scorer, shape in shapes.items() if shape and (bits := shape.get("bits"))
+    }
+
+
+def kept_apart(members: Sequence[Member]) -> Iterator[KeptApart]:
+    """Yield the runs that would be averaged, or drawn as one curve, if their settings agreed."""
+    for alike in _sets(members, lambda member: (member.model, member.benchmark)):
+        if len({member.logs for member in alike}) > 1 and (reason := difference(alike)):
+            yield KeptApart(part="seeds", runs=[member.name for member in alike], reason=reason)
+    for alike in _sets(members, lambda member: member.logs):
+        if len({member.model for member in alike}) == 1:
+            continue
+        names = [member.name for member in alike]
+        if reason := difference(alike, _BUT_LAYERS):
+            yield KeptApart(part="models", runs=names, reason=reason)
+        if unsized := [m.name for m in alike if not m.about["model"].get("parameters")]:
+            yield KeptApart(part="sizes", runs=unsized, reason="no parameter count is recorded")
 
 
 def trends(members: Sequence[Member]) -> Iterator[Trend]:
     """Yield the paper's Figure 4 for each model. A benchmark's seeds make one point."""
     for of_model in _sets(members, lambda member: member.model):
-        benchmarks = defaultdict(list)
+        benchmarks, powered = defaultdict(list), []
         for member in of_model:
             probe, point = member.results.get("transitive"), _point(describe(member))
             if point and probe and probe["status"] == "ok":
                 benchmarks[member.benchmark].append(point)
+                powered.append(member)
         points = [np.mean(alike, axis=0) for alike in benchmarks.values()]
         model, count = of_model[0].about["model"]["name"], len(points)
         if count < 3 or not np.ptp(points, axis=0).all():
             reason = f"it takes three powered benchmarks that differ, and there are {count}"
             yield Trend(model=model, benchmarks=count, status="not testable", reason=reason)
+        elif unlike := _why_no_trend(powered):
+            yield Trend(model=model, benchmarks=count, status="not testable", reason=unlike)
         else:
             rho = float(spearmanr(*np.transpose(points)).statistic)
             yield Trend(model=model, benchmarks=count, status="descriptive", spearman=rho)
+
+
+def _why_no_trend(members: Sequence[Member]) -> str | None:
+    """As in the paper, each benchmark may have its own site. Its size decides its folds."""
+    reasons = [difference(alike) for alike in _sets(members, lambda member: member.benchmark)]
+    reasons += [label_difference(members), difference(members, ("grouping", "C", "layers"))]
+    return next(filter(None, reasons), None)
 
 
 def _point(row: RunSummary) -> tuple[float, float] | None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from edgeprobe.errors import Untestable
-from edgeprobe.experiments.questions.direct import FEWEST_GROUPS
 from edgeprobe.experiments.source_metrics import SourceMetrics, compared, describe
 from edgeprobe.experiments.study import Study
 from edgeprobe.probes import baselines
@@ -13,6 +12,7 @@ from edgeprobe.probes.features import pair_columns, pair_features
 from edgeprobe.probes.folds import Fold, assign_folds
 from edgeprobe.results.comparison import AttentionTransfer, Transfer, Transferred
 from edgeprobe.results.estimates import attempt
+from edgeprobe.results.power import FEWEST_GROUPS
 from edgeprobe.stats.auroc import auroc
 from edgeprobe.stats.bootstrap import Scores
 from edgeprobe.utils.arrays import Bools, Ints

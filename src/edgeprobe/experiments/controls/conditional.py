@@ -1,5 +1,7 @@
 """What does the residual add to position, to tool names, and to the text itself?"""
 
+from typing import cast
+
 from edgeprobe.experiments.predictions import Predictions
 from edgeprobe.experiments.probing import Probing
 from edgeprobe.experiments.study import Study
@@ -16,12 +18,7 @@ def position(study: Probing) -> BaselineResult:
 def scaffold(study: Study) -> ScaffoldResult:
     study.labels()
     flexible = _both_targets(study, study.flexible_scaffold)
-    ours, hashed = study.joint(study.shape), study.joint(study.shape, study.hashed)
-    return ScaffoldResult(
-        **_both_targets(study, study.scaffold),
-        flexible=flexible,
-        over_hash={target: ours.minus(hashed, target) for target in study.testable_targets},
-    )
+    return cast(ScaffoldResult, {**_both_targets(study, study.scaffold), "flexible": flexible})
 
 
 def surface(study: Study) -> BaselineResult:

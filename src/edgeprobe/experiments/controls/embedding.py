@@ -1,6 +1,5 @@
 """Does a small sentence encoder, given each call alone, read the graph as well?"""
 
-from edgeprobe.experiments.controls.ladder import over_encoding
 from edgeprobe.experiments.study import Study
 from edgeprobe.results.estimates import attempt
 from edgeprobe.results.finding import EmbeddingResult
@@ -16,6 +15,6 @@ def run(study: Study) -> EmbeddingResult:
         **control.describe(),
         model=MODEL,
         revision=revision,
-        probe=over_encoding(study, study.residual, control),
-        relational=attempt(lambda: over_encoding(study, study.attention, control)),
+        probe=study.gain(study.residual, control),
+        relational=attempt(lambda: study.gain(study.attention, control)),
     )

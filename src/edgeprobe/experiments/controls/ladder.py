@@ -1,46 +1,49 @@
-"""How much more than chance, the conversation's shape and its text does each scorer read?"""
+"""How much does each scorer add to the conversation's shape, and to its text?"""
 
-from edgeprobe.errors import Untestable
+from edgeprobe.experiments.gains import Controls
 from edgeprobe.experiments.predictions import Predictions
 from edgeprobe.experiments.study import Study
 from edgeprobe.graphs.oracles import STRING_ORACLES
-from edgeprobe.results.estimates import attempt
-from edgeprobe.results.finding import Contrast, Contrasts, LadderResult
+from edgeprobe.graphs.pairs import Target
+from edgeprobe.results.estimates import NotTestable, attempt
+from edgeprobe.results.finding import Contrasts, LadderResult, ScorerName
 
 
 def run(study: Study) -> LadderResult:
     study.labels()
+    study.keep("direct/shape baseline", study.shape.scores())
     alone = {"shape": study.shape, "hash": study.hashed, "text": study.text}
     return LadderResult(
-        probe=_contrasts(study, study.residual),
-        relational=attempt(lambda: _contrasts(study, study.attention)),
+        probe=climb_as(study, "probe"),
+        transitive=attempt(climb_as, study, "transitive"),
+        relational=attempt(climb_as, study, "relational"),
+        bilinear=attempt(climb_as, study, "bilinear"),
         alone={name: fitted.describe() for name, fitted in alone.items()},
     )
 
 
-def over_shape(study: Study, scorer: Predictions) -> Contrast:
-    return _contrast(study.joint(study.shape, scorer), study.shape)
+def climb_as(study: Study, name: ScorerName, random_weights: Controls = ()) -> Contrasts:
+    """Climb with one of the built-in scorers."""
+    if name in ("probe", "transitive"):
+        target: Target = "direct" if name == "probe" else "transitive"
+        return climb(study, study.residual, random_weights, target)
+    return climb(study, study.attention if name == "relational" else study.bilinear, random_weights)
 
 
-def over_encoding(study: Study, scorer: Predictions, control: Predictions) -> Contrast:
-    """Compare two encodings, each added to the shape, so that neither has the more features."""
-    return _contrast(study.joint(study.shape, scorer), study.joint(study.shape, control))
-
-
-def _over_text(study: Study, scorer: Predictions) -> Contrast:
+def climb(
+    study: Study, scorer: Predictions, random_weights: Controls = (), target: Target = "direct"
+) -> Contrasts:
+    """Compare a scorer with each rung's baseline, which includes those of the rungs below."""
+    untrained, gains = [study.hashed, *random_weights], study.gains(target)
     if (oracle := study.settings.oracle) in STRING_ORACLES:
-        raise Untestable(f"the {oracle} oracle is itself a string match")
-    return _contrast(study.joint(study.text, scorer), study.text)
-
-
-def _contrasts(study: Study, scorer: Predictions) -> Contrasts:
-    return Contrasts(
-        shape=over_shape(study, scorer),
-        hash=over_encoding(study, scorer, study.hashed),
-        text=attempt(_over_text, study, scorer),
-    )
-
-
-def _contrast(scorer: Predictions, baseline: Predictions) -> Contrast:
-    ours, theirs = scorer.draws(), baseline.draws()
-    return Contrast(scorer=ours.point, baseline=theirs.point, gain=ours.minus(theirs))
+        shape, hashed = gains.climb(scorer, [[], untrained])
+        reason = f"the {oracle} oracle is itself a string match"
+        return Contrasts(
+            shape=shape, hash=hashed, text=NotTestable(status="not testable", reason=reason)
+        )
+    texts = [*untrained, study.text_comparisons]
+    if study.run.manifest.has_edge_sites:
+        # It sees no context, so it is one more comparison of the texts, by their tokens.
+        texts.append(study.token_match)
+    shape, hashed, text = gains.climb(scorer, [[], untrained, texts])
+    return Contrasts(shape=shape, hash=hashed, text=text)

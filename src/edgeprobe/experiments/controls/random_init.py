@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from edgeprobe.errors import Untestable
-from edgeprobe.experiments.controls.ladder import over_encoding
+from edgeprobe.experiments.controls.ladder import climb_as
+from edgeprobe.experiments.predictions import Predictions
 from edgeprobe.experiments.source_metrics import SourceMetrics, compared
 from edgeprobe.experiments.study import Study
-from edgeprobe.results.estimates import NotTestable, attempt
-from edgeprobe.results.finding import ControlContrasts
+from edgeprobe.results.estimates import Compared, NotTestable, attempt
+from edgeprobe.results.finding import ScorerName
 from edgeprobe.results.questions import RandomInitResult
+from edgeprobe.store.folder import RunFolder
 from edgeprobe.utils.arrays import Floats
-from edgeprobe.utils.layers import pooled_layers
 
 
 def run(study: Study) -> RandomInitResult:
@@ -21,22 +22,33 @@ def run(study: Study) -> RandomInitResult:
     study.labels()
     untrained = capture_untrained(study.run, study.settings.seed, study.device, study.scheduler)
     control = against_untrained(study, partial(untrained.mean_of_layers, study.settings.site))
-    try:
-        trained, metrics, table = study.attention, SourceMetrics(study), study.table
-        random = study.fit(untrained.attention(table.rows[:, 1], table.i))
-        control["relational"] = compared(*(metrics.measure(f.scores()) for f in (random, trained)))
-        control["ladder"]["relational"] = over_encoding(study, trained, random)
-    except Untestable as reason:
-        control["relational"] = NotTestable(status="not testable", reason=str(reason))
+
+    def compare(name: ScorerName) -> Compared | NotTestable:
+        try:
+            if name == "relational":
+                trained, random = study.attention, attention_of(study, untrained)
+            else:
+                trained, random = study.bilinear, study.fit_bilinear(untrained, study.pooled_layers)
+        except Untestable as reason:
+            return NotTestable(status="not testable", reason=str(reason))
+        _add_rungs(control, study, name, random)
+        metrics = SourceMetrics(study)
+        return compared(*(metrics.measure(fitted.scores()) for fitted in (random, trained)))
+
+    control["relational"], control["bilinear"] = compare("relational"), compare("bilinear")
     return control
+
+
+def attention_of(study: Study, untrained: RunFolder) -> Predictions:
+    return study.fit(untrained.attention(study.table.rows[:, 1], study.table.i))
 
 
 def against_untrained(study: Study, mean_of: Callable[[Sequence[int]], Floats]) -> RandomInitResult:
     """Compare with random weights, whose mean residuals over some layers `mean_of` gives."""
     blocks = study.run.manifest.model.blocks
-    random = study.fit_pairs(mean_of(pooled_layers(blocks)))
+    random = study.fit_pairs(mean_of(study.pooled_layers))
     joint = study.fit(*random.features, *study.position.features)
-    return RandomInitResult(
+    control = RandomInitResult(
         **random.describe(),
         joint=joint.describe(),
         contribution=joint.minus(study.position),
@@ -47,8 +59,23 @@ def against_untrained(study: Study, mean_of: Callable[[Sequence[int]], Floats]) 
         layer_0=study.fit_pairs(mean_of([0])).describe(),
         random_label=random.nulls(),
         relational=None,
-        ladder=ControlContrasts(
-            probe=over_encoding(study, study.residual, random),
-            relational=NotTestable(status="not testable", reason="it has no attention"),
-        ),
+        bilinear=None,
+        ladder={},
+        ladder_with_text={},
     )
+    _add_rungs(control, study, "probe", random)
+    _add_rungs(control, study, "transitive", random)
+    return control
+
+
+def _add_rungs(
+    control: RandomInitResult, study: Study, name: ScorerName, random: Predictions
+) -> None:
+    try:
+        contrasts = climb_as(study, name, [random])
+    except Untestable as reason:
+        untested = NotTestable(status="not testable", reason=str(reason))
+        control["ladder"][name] = control["ladder_with_text"][name] = untested
+    else:
+        control["ladder"][name] = contrasts["hash"]
+        control["ladder_with_text"][name] = contrasts["text"]

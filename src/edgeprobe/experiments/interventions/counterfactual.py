@@ -8,21 +8,28 @@ import numpy as np
 from scipy.stats import fisher_exact
 
 from edgeprobe.errors import Untestable
-from edgeprobe.experiments.interventions.edits import KINDS, VALUE_KINDS
+from edgeprobe.experiments.interventions.edits import KINDS
 from edgeprobe.experiments.interventions.variants import Variant
-from edgeprobe.experiments.questions.direct import FEWEST_GROUPS
 from edgeprobe.experiments.study import Study
 from edgeprobe.graphs.pairs import PairData
 from edgeprobe.probes.features import pair_features
 from edgeprobe.probes.folds import Fold
-from edgeprobe.results.estimates import LEVEL, Effect, NotTestable, Verdict, attempt, tested
-from edgeprobe.results.interventions import Audit, Counterfactual, Example, Kind, Perturbation
+from edgeprobe.results.estimates import Effect, NotTestable, attempt
+from edgeprobe.results.intervention_verdicts import counterfactual_verdict
+from edgeprobe.results.interventions import (
+    VALUE_KINDS,
+    Audit,
+    Counterfactual,
+    Example,
+    Kind,
+    Perturbation,
+)
+from edgeprobe.results.power import FEWEST_GROUPS
 from edgeprobe.stats.auroc import auroc
 from edgeprobe.stats.paired import mcnemar_p, paired_effect
 from edgeprobe.stats.thresholds import held_out_thresholds
 from edgeprobe.store.folder import RunFolder
 from edgeprobe.utils.arrays import Bools, Floats, Ints
-from edgeprobe.utils.numbers import p_phrase
 
 _EXAMPLES, _MOST_CALLS = 4, 12
 
@@ -98,7 +105,7 @@ def measure(
             study, next((by_kind[k] for k in (*VALUE_KINDS, "empty") if k in by_kind), [])
         ),
         notes=+notes,
-        verdict=_verdict(contrasts, live),
+        verdict=counterfactual_verdict(contrasts, live),
     )
 
 
@@ -111,7 +118,8 @@ def _decode(study: Study, variants: Sequence[Variant], captured: RunFolder) -> l
     twins = np.array([row_of.get(key, -1) for key in keys], dtype=np.int64)
     table, twins = table.select(twins >= 0), twins[twins >= 0]
 
-    vectors = np.vstack([study.vectors, captured.mean_of_layers(study.settings.site)])
+    perturbed = captured.mean_of_layers(study.settings.site, study.pooled_layers)
+    vectors = np.vstack([study.vectors, perturbed])
     rows = np.vstack([clean.rows, table.rows + len(study.vectors)])
     folds = [
         Fold(np.r_[fold.train, np.zeros(len(twins), bool)], np.r_[fold.test, fold.test[twins]])
@@ -218,25 +226,3 @@ def _examples(study: Study, decoded: list[_Decoded]) -> list[Example]:
         )
         for d in [small[rank] for rank in sorted(ranks)]
     ]
-
-
-def _verdict(contrasts: dict[Kind, Effect | NotTestable], live: bool) -> Verdict:
-    mode = "With the agent going on live" if live else "With the plan held fixed"
-    question = f"{mode}, does an emptied output move the decoded graph more than changed values do?"
-    tested_gaps = {kind: gap for kind, tried in contrasts.items() if (gap := tested(tried))}
-    if not tested_gaps:
-        sentence = "It takes an emptied output and a value corruption of the same trajectories."
-        return Verdict(question=question, answer="not testable", sentence=sentence)
-    gaps = (
-        f"{g['mean_shift']:+z.2f} against {k} ({p_phrase(g['wilcoxon_p'])})"
-        for k, g in tested_gaps.items()
-    )
-    answer = "yes" if len(tested_gaps) == len(VALUE_KINDS) else "incomplete"
-    if not all(
-        gap["mean_shift"] > 0 and gap["wilcoxon_p"] <= LEVEL for gap in tested_gaps.values()
-    ):
-        answer = "no"
-    if min(gap["groups"] for gap in tested_gaps.values()) < FEWEST_GROUPS:
-        answer = "underpowered"
-    sentence = f"In edges moved for each trajectory, emptying differs by {', '.join(gaps)}."
-    return Verdict(question=question, answer=answer, sentence=sentence)

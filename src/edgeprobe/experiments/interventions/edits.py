@@ -16,7 +16,6 @@ from edgeprobe.logs.trajectory import Step, Trajectory
 from edgeprobe.results.interventions import Kind
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-VALUE_KINDS: tuple[Kind, ...] = ("swap", "flip", "replace")
 
 Form = Literal["string", "number", "word"]
 

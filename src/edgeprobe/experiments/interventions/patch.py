@@ -1,6 +1,6 @@
 """The `patch` command's work."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 from edgeprobe.capturing.repeating import check_repeats
@@ -26,11 +26,13 @@ def patch_runs(
     oracle: str | None,
     limit: int,
     steering_tasks: int,
+    patch_layers: str | Iterable[int] | None,
 ) -> Results:
     """Run patching and steering, and save the results in the first run's folder."""
     study = open_study(runs[0], saved_settings(runs[0].folder), model.device, checkpoints)
     manifest, settings = study.run.manifest, study.settings.changed(oracle=oracle)
     data = PatchData(runs, settings, study.probe)
+    layers = patching.forward_layers(patch_layers, data.blocks)
     recorded = RecordedModel.of_run(manifest, model)
     for run in runs:
         check_repeats(run, recorded.checkpoint, model.device)
@@ -41,9 +43,12 @@ def patch_runs(
         if earlier and "oracle" in earlier:
             others[earlier["oracle"]] = earlier
         others.pop(settings.oracle, None)
-        patching_result = cast(Patching | Untested, attempt(patching.run, data, recorded, limit))
+        tried = attempt(patching.run, data, recorded, limit, layers)
+        patching_result = cast(Patching | Untested, tried)
         counts = {"limit": limit, "steering_tasks": steering_tasks}
         patching_result["options"] = {"oracle": settings.oracle, **counts}
+        if patch_layers is not None:
+            patching_result["options"]["patch_layers"] = ",".join(map(str, layers))
         patching_result["other_oracles"], writer.results["patching"] = others, patching_result
     if steering_tasks:
         with writer.entry("steering"):

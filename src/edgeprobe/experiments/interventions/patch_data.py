@@ -15,14 +15,14 @@ from edgeprobe.probes.linear import LinearProbe
 from edgeprobe.settings import Settings
 from edgeprobe.store.folder import RunFolder
 from edgeprobe.utils.arrays import Floats, Ints
-from edgeprobe.utils.layers import pool
 
 
 class PatchData:
     def __init__(self, runs: Sequence[RunFolder], settings: Settings, probe: LinearProbe) -> None:
         _check_alike(runs)
         self.runs, self.settings, self._probe = runs, settings, probe
-        self.checkpoints = probe.checkpoints
+        self.checkpoints, self.blocks = probe.checkpoints, runs[0].manifest.model.blocks
+        self.pooled_layers = settings.pooled_layers(self.blocks)
         self.pairs = reduce(PairData.__add__, (run.pairs(settings) for run in runs))
         self.table = self.pairs.table
         self.labels = self.table.labels("direct")
@@ -32,6 +32,11 @@ class PatchData:
     def residuals(self) -> Floats:
         return np.concatenate([run.residuals("call-end") for run in self.runs])
 
+    def pool(self, residuals: Floats) -> Floats:
+        """Return the probe's input, (calls, d), from residuals of shape (calls, L+1, d)."""
+        pooled: Floats = residuals[:, self.pooled_layers].mean(axis=1)
+        return pooled
+
     def span(self, row: int, site: str) -> Span:
         run, call = self._calls[row]
         return Span(*run.span(call, site))
@@ -40,7 +45,7 @@ class PatchData:
         """Score each pair's (n, 2, d) inputs with a probe that saw none of its tasks."""
         require_both_classes(self.labels, self.table.group, "pairs are direct edges")
         vectors = np.vstack(
-            [pool(self.residuals), *(part.reshape(-1, part.shape[-1]) for part in inputs)]
+            [self.pool(self.residuals), *(part.reshape(-1, part.shape[-1]) for part in inputs)]
         )
         added = np.arange(len(self.residuals), len(vectors)).reshape(-1, 2)
         owner = np.r_[

@@ -1,13 +1,12 @@
 """Does the source call's residual, taken from a minimal pair's other half, move what is read?"""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import cast
 
 import numpy as np
 
-from edgeprobe.errors import Untestable
+from edgeprobe.errors import EdgeprobeError, Untestable
 from edgeprobe.experiments.interventions.pairs import MinimalPair, assign_roles, differing_edges
 from edgeprobe.experiments.interventions.patch_data import PatchData
 from edgeprobe.experiments.interventions.shifts import (
@@ -20,25 +19,42 @@ from edgeprobe.experiments.interventions.shifts import (
     tasks_of,
 )
 from edgeprobe.experiments.interventions.tracing import Tracer, locate, trace_donors
-from edgeprobe.experiments.questions.direct import FEWEST_GROUPS
 from edgeprobe.graphs.oracles import ORACLES, find_edges
 from edgeprobe.logs.trajectory import Message, Trajectory
 from edgeprobe.models.recorded import RecordedModel
 from edgeprobe.models.templates.syntax import Syntax, stop_tokens
 from edgeprobe.models.templates.template import Unrenderable
 from edgeprobe.models.tokens import Tokens
-from edgeprobe.results.estimates import Mean, NotTestable, Verdict, attempt
+from edgeprobe.results.estimates import attempt
+from edgeprobe.results.intervention_verdicts import patching_verdict
 from edgeprobe.results.interventions import Behaviour, Forward, Patching, Untested
+from edgeprobe.results.power import FEWEST_GROUPS
 from edgeprobe.store.layout import Tensors
-from edgeprobe.utils.layers import layer_at, pool
-from edgeprobe.utils.numbers import estimate_text
+from edgeprobe.utils.layers import layer_at
 from edgeprobe.utils.progress import progress
 
-# The paper's Table 6. Its claim rests on the last, and so does the verdict.
+# The paper's Table 6.
 _FORWARD_DEPTHS = (0, 14, 41, 57)
 
 
-def run(data: PatchData, recorded: RecordedModel, limit: int) -> Patching | Untested:
+def forward_layers(given: str | Iterable[int] | None, blocks: int) -> list[int]:
+    """Return the layers to patch under the hook: those given, or those at the paper's depths."""
+    # The last layer is left out: nothing after it can reach a later token.
+    if given is None:
+        return sorted({min(layer_at(depth, blocks), blocks - 1) for depth in _FORWARD_DEPTHS})
+    text = given if isinstance(given, str) else ",".join(map(str, given))
+    numbers = {number.strip() for number in text.split(",")}
+    if not numbers <= set(map(str, range(blocks))):
+        raise EdgeprobeError(
+            f"--patch-layers cannot be {text!r}. Give layers from 0 to {blocks - 1}, with commas "
+            f"between. Layer {blocks} is this model's last, and reaches no later token."
+        )
+    return sorted(map(int, numbers))
+
+
+def run(
+    data: PatchData, recorded: RecordedModel, limit: int, layers: Sequence[int]
+) -> Patching | Untested:
     settings, candidates = data.settings, differing_edges(data.pairs.tools, data.pairs.graphs)
     rng = np.random.default_rng([settings.seed, *b"patching"])
     chosen = [candidates[k] for k in sorted(rng.permutation(len(candidates))[:limit])]
@@ -57,7 +73,7 @@ def run(data: PatchData, recorded: RecordedModel, limit: int) -> Patching | Unte
             status="not testable", reason=reason, oracle=settings.oracle, pairs=len(candidates)
         )
     feature = feature_level(data, pairs)
-    forward = attempt(_forward, data, recorded, pairs, notes)
+    forward = attempt(_forward, data, recorded, pairs, layers, notes)
     tasks = len(np.unique(tasks_of(data, pairs)))
     return Patching(
         status="ok" if tasks >= FEWEST_GROUPS else "underpowered",
@@ -70,17 +86,24 @@ def run(data: PatchData, recorded: RecordedModel, limit: int) -> Patching | Unte
         feature=feature,
         forward=forward,
         notes=+notes,
-        verdict=_verdict(forward),
+        verdict=patching_verdict(forward),
     )
 
 
 def _forward(
-    data: PatchData, recorded: RecordedModel, given: Sequence[MinimalPair], notes: Counter[str]
+    data: PatchData,
+    recorded: RecordedModel,
+    given: Sequence[MinimalPair],
+    layers: Sequence[int],
+    notes: Counter[str],
 ) -> Forward:
-    blocks, rows = data.residuals.shape[1] - 1, data.table.rows
-    # The last layer is left out: nothing after it can reach a later token.
-    layers = sorted({min(layer_at(depth, blocks), blocks - 1) for depth in _FORWARD_DEPTHS})
-    places = {}
+    # A patch reaches the target only at deeper layers. If the probe pools none of those, its shift
+    # is zero whatever the model does, and only the model's own call is measured.
+    seen = [layer for layer in layers if layer < data.pooled_layers[-1]]
+    if not seen:
+        raise Untestable(f"the probe pools no layer deeper than the patch at {layers[0]}")
+    notes["forward hook: patched layers with no pooled layer after them"] += len(layers) - len(seen)
+    rows, places = data.table.rows, {}
     for pair in given:
         source, target = (data.span(call, "call-mean") for call in rows[pair.recipient])
         if (place := locate(source, target.tokens[: target.start])) is not None:
@@ -100,9 +123,9 @@ def _forward(
         given = context, target.start, places[pair], theirs.tokens[theirs.start :]
         donors = donated(data, pair)
         return checkpoints.recall(
-            checkpoints.key("trace", *given, *donors, own_layer),
+            checkpoints.key("trace", *given, *donors, own_layer, layers, data.pooled_layers),
             lambda: trace_donors(
-                Tracer(recorded.engine, stops, *given, layers), layers, donors, own_layer
+                Tracer(recorded.engine, stops, *given, layers), layers, donors, own_layer, data.pool
             ),
         )
 
@@ -115,12 +138,13 @@ def _forward(
     # The source's half of the probe's input stays clean: only what reached the target counts.
     inputs = []
     for pair, traced in zip(pairs, traces, strict=True):
-        halves = pool(data.residuals[rows[pair.recipient, :1]]), traced["targets"]
+        clean = data.pool(data.residuals[rows[pair.recipient, :1]])
+        halves = clean, traced["targets"][: 1 + 2 * len(seen)]
         inputs.append(np.stack(np.broadcast_arrays(*halves), axis=1))
     return Forward(
         pairs=len(pairs),
         tasks=len(np.unique(tasks_of(data, pairs))),
-        layers=shifts(data, pairs, layers, inputs),
+        layers=shifts(data, pairs, seen, inputs),
         behaviour=_behaviour(data, recorded, pairs, layers, traces),
         self_patch=max(float(traced["self_patch"]) for traced in traces),
     )
@@ -175,28 +199,3 @@ def _behaviour(
         )
         for layer, column in zip(layers, range(1, 2 * len(layers), 2), strict=True)
     ]
-
-
-def _verdict(forward: Forward | NotTestable) -> Verdict:
-    def shown(mean: Mean) -> str:
-        return estimate_text(mean["mean"], mean["ci"], "+.2g")
-
-    question = "Does a patch at the source call carry the donor's edge on to the target call?"
-    if "reason" in forward:
-        sentence = f"{cast(NotTestable, forward)['reason'].capitalize()}."
-        return Verdict(question=question, answer="not testable", sentence=sentence)
-    shift, behaviour = forward["layers"][-1], forward["behaviour"][-1]
-    sentence = f"At layer {shift['layer']}, the probe's probability moves by "
-    sentence += f"{shown(shift['donor'])} toward the donor"
-    if beyond := shift["beyond_control"]:
-        sentence += f", and by {shown(beyond)} beyond a donor with the recipient's own label"
-    sentence += (
-        f". The model's call changes in {behaviour['moved']} of {forward['pairs']} pairs, and in "
-        f"{behaviour['moved_by_control']} with the control donor."
-    )
-    answer = "incomplete" if beyond is None else "yes" if beyond["ci"][0] > 0 else "no"
-    answer = "no" if shift["donor"]["ci"][0] <= 0 else answer
-    if answer == "no" and (most := shift["donor"]["ci"][1]) > 0:
-        sentence += f" No shift is shown, but one of up to {most:+.2g} is not ruled out."
-    answer = "underpowered" if forward["tasks"] < FEWEST_GROUPS else answer
-    return Verdict(question=question, answer=answer, sentence=sentence)

@@ -11,21 +11,21 @@ from edgeprobe.results.estimates import Mean
 from edgeprobe.results.interventions import Shift
 from edgeprobe.stats.dyadic import dyadic_mean
 from edgeprobe.utils.arrays import Floats, Ints
-from edgeprobe.utils.layers import pool, pooled_layers
 
 FEWEST_PAIRS = 5
 
 
 def feature_level(data: PatchData, pairs: Sequence[MinimalPair]) -> list[Shift]:
     """Patch stored vectors at each pooled layer. No other layer feeds the probe."""
-    layers, inputs = pooled_layers(data.residuals.shape[1] - 1), []
+    layers, inputs = data.pooled_layers, []
     for pair in pairs:
         source, target = data.residuals[data.table.rows[pair.recipient]]
         sources = np.repeat(source[None], 1 + 2 * len(layers), axis=0)
         for side, given in enumerate(donated(data, pair)):
             for place, layer in enumerate(layers):
                 sources[1 + 2 * place + side, layer] = given[layer]
-        inputs.append(np.stack(np.broadcast_arrays(pool(sources), pool(target[None])), axis=1))
+        halves = data.pool(sources), data.pool(target[None])
+        inputs.append(np.stack(np.broadcast_arrays(*halves), axis=1))
     return shifts(data, pairs, layers, inputs)
 
 

@@ -1,4 +1,4 @@
-"""Where can a patch move the model's choice of source? (docs/interventions.md)"""
+"""Where can a patch move the model's choice of source? (docs/research/interventions.md)"""
 
 import random
 from collections import Counter
@@ -14,16 +14,16 @@ from edgeprobe.experiments.interventions.trials import SPANS, Trial, lay_out
 from edgeprobe.models.engine import Engine
 from edgeprobe.models.hooks import Patch
 from edgeprobe.models.templates.dialect import Dialect
-from edgeprobe.results.estimates import LEVEL, Verdict, attempt
+from edgeprobe.results.estimates import attempt
+from edgeprobe.results.intervention_verdicts import steering_verdict
 from edgeprobe.results.interventions import Confirmed, Steering, SteeringCell, SteeringOutcome
+from edgeprobe.results.power import FEWEST_STEERING_TASKS
 from edgeprobe.stats.paired import mcnemar_p
 from edgeprobe.store.checkpoints import Checkpoints
 from edgeprobe.store.layout import Tensors
 from edgeprobe.utils.arrays import Bools, Floats
-from edgeprobe.utils.numbers import p_phrase
 from edgeprobe.utils.progress import progress
 
-FEWEST_TASKS = 12
 _RANGES, _DRAWS_A_TASK = 4, 8
 # Testing one cell costs far less than mapping all, so it gets more tasks.
 _TESTS_A_MAPPED_TASK = 2
@@ -72,7 +72,7 @@ def run(
     further = collect("Testing", tasks * _TESTS_A_MAPPED_TASK, _tested, best, sets, list(heads))
     confirmed = confirm(np.array(_OUTCOMES)[further["choices"]] == "moved", best)
     return Steering(
-        status="ok" if confirmed["tasks"] >= FEWEST_TASKS else "underpowered",
+        status="ok" if confirmed["tasks"] >= FEWEST_STEERING_TASKS else "underpowered",
         tasks=len(outcomes),
         notes=+notes,
         cells=[
@@ -88,7 +88,7 @@ def run(
         ],
         confirmed=confirmed,
         knockouts=attempt(knockout.summarise, sets, further["knockouts"]),
-        verdict=_verdict(confirmed),
+        verdict=steering_verdict(confirmed),
     )
 
 
@@ -160,17 +160,3 @@ def _tested(
         "choices": np.array([_patched(engine, trial, cell, source)[0] for source in sources]),
         "knockouts": knockout.measure(engine, trial, sets, every, rng),
     }
-
-
-def _verdict(best: Confirmed) -> Verdict:
-    sentence = (
-        "The map's best patch was “{span}” at layers {layers[0]} to {layers[1]}. On {tasks} "
-        "further shop tasks, it made the model take its own other source's value in {moved}. The "
-        "control donor did so in {moved_by_control} ({0}), and a random direction of the same "
-        "norm in {moved_by_random} ({1})."
-    ).format(p_phrase(best["p"]), p_phrase(best["p_random"]), **best)
-    leads = best["moved"] > max(best["moved_by_control"], best["moved_by_random"])
-    answer = "yes" if leads and max(best["p"], best["p_random"]) <= LEVEL else "no"
-    question = "Can a patch after the request move the model's choice of source?"
-    answer = "underpowered" if best["tasks"] < FEWEST_TASKS else answer
-    return Verdict(question=question, answer=answer, sentence=sentence)

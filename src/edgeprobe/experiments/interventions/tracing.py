@@ -1,6 +1,6 @@
 """One minimal pair under a forward hook: what a patch at the source call does further on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,6 @@ from edgeprobe.models.replay import LowerBlocks
 from edgeprobe.models.tokens import Span, Tokens, shared_length
 from edgeprobe.store.layout import Tensors
 from edgeprobe.utils.arrays import Floats
-from edgeprobe.utils.layers import pool
 
 # A call that the model writes may be this much longer than the recorded one.
 _SPARE_TOKENS = 32
@@ -108,11 +107,16 @@ class Tracer:
 
 
 def trace_donors(
-    tracer: Tracer, layers: Sequence[int], donors: Sequence[Floats], own_layer: int
+    tracer: Tracer,
+    layers: Sequence[int],
+    donors: Sequence[Floats],
+    own_layer: int,
+    pool: Callable[[Floats], Floats],
 ) -> Tensors:
     """Run the clean pass, and then the donor's and the control's patch at each layer.
 
     `self_patch` is the largest change when the call gets its own vector back at `own_layer`.
+    `pool` makes the probe's input from the target's residuals.
     """
     clean, by_layer = tracer.clean, {}
     for layer in sorted({*layers, own_layer}, reverse=True):

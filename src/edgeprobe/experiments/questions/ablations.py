@@ -24,8 +24,9 @@ def run(study: Study) -> AblationsResult:
         return Ablation(**fitted.describe(), minus_canonical=fitted.minus(study.residual))
 
     def at(site: str) -> Predictions:
-        is_canonical = site == study.settings.site
-        return study.residual if is_canonical else study.fit_pairs(study.run.mean_of_layers(site))
+        if site == study.settings.site:
+            return study.residual
+        return study.fit_pairs(study.run.mean_of_layers(site, study.pooled_layers))
 
     return AblationsResult(
         variants={

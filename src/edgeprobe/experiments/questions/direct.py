@@ -5,9 +5,10 @@ import numpy as np
 from edgeprobe.experiments.probing import Probing
 from edgeprobe.graphs.pairs import Target
 from edgeprobe.results.estimates import powered
+from edgeprobe.results.power import FEWEST_GROUPS
 from edgeprobe.results.questions import ProbeResult, TransitiveResult
 
-FEWEST_GROUPS, FEWEST_TRANSITIVE_POSITIVES = 15, 30
+FEWEST_TRANSITIVE_POSITIVES = 30
 _TRIVIAL_POSITION = 0.85
 
 

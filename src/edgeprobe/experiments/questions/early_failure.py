@@ -4,13 +4,13 @@ import numpy as np
 
 from edgeprobe.errors import Untestable
 from edgeprobe.experiments.probing import Probing
-from edgeprobe.experiments.questions.direct import FEWEST_GROUPS
 from edgeprobe.experiments.study import Study
 from edgeprobe.probes.baselines import indicators
 from edgeprobe.probes.crossfit import CrossFit
 from edgeprobe.probes.features import columns_of
 from edgeprobe.probes.folds import require_both_classes
 from edgeprobe.results.estimates import attempt, powered, tested
+from edgeprobe.results.power import FEWEST_GROUPS
 from edgeprobe.results.questions import EarlyFailureResult, FailureBaseline, Horizon
 from edgeprobe.utils.arrays import Bools, Ints
 

@@ -49,7 +49,7 @@ def run(study: Study) -> RelationalResult:
 
 def _on_residuals(study: Study, metrics: SourceMetrics, ours: Measured) -> dict[str, ComparedProbe]:
     def calls() -> list[Floats]:
-        return [study.run.mean_of_layers("call-mean")] * 2
+        return [study.run.mean_of_layers("call-mean", study.pooled_layers)] * 2
 
     def spans() -> list[Floats]:
         return [study.run.vectors(name) for name in POOLED_SPANS]

@@ -81,8 +81,13 @@ def marked_places(
     return places
 
 
-def value_ranges(tokenizer: PreTrainedTokenizerBase, call: Call, written: Span) -> Ints:
-    """Return each value's tokens, (values, 2), from the one that predicts it, or the call's."""
+def value_ranges(
+    tokenizer: PreTrainedTokenizerBase, call: Call, written: Span
+) -> tuple[Ints, tuple[str, ...]]:
+    """Return each value's tokens, (values, 2), from the one that predicts it, and its path.
+
+    A call with no value gets one range, which is the call's own, and no path.
+    """
     tokens: Tokens = written.tokens[written.start :]
 
     @cache
@@ -93,34 +98,38 @@ def value_ranges(tokenizer: PreTrainedTokenizerBase, call: Call, written: Span) 
         return len(decoded(count))
 
     counts = range(len(tokens) + 1)
+    places = sorted(_value_places(decoded(len(tokens)), call).items())[:MOST_VALUES]
     by_value = [
         (max(bisect_right(counts, start, key=length) - 2, 0), bisect_left(counts, stop, key=length))
-        for start, stop in _value_places(decoded(len(tokens)), call)[:MOST_VALUES]
+        for (start, stop), _ in places
     ]
     ranges = np.array(by_value or [(0, len(tokens))], np.int64)
     ranges[:, 1] = np.minimum(ranges[:, 1], ranges[:, 0] + MOST_VALUE_TOKENS)
-    return ranges + written.start
+    return ranges + written.start, tuple(path for _, path in places)
 
 
-def _value_places(text: str, call: Call) -> list[tuple[int, int]]:
+def _value_places(text: str, call: Call) -> dict[tuple[int, int], str]:
+    """Map each value's range of characters to its path in the arguments."""
+
     def find(word: str, start: int) -> tuple[int, int] | None:
         options = "|".join(map(re.escape, spellings(word)))
         whole = re.compile(rf"(?<![^\W_])(?:{options})(?![^\W_])").search(text, start)
         return whole.span() if word and whole else None
 
-    def within(value: Any, start: int) -> Iterator[tuple[int, int]]:
+    def within(value: Any, path: str, start: int) -> Iterator[tuple[tuple[int, int], str]]:
         """A template may sort the keys, so each is sought from its object's start."""
         if isinstance(value, dict):
             keys = {key: find(key, start) for key in value}
             for key, place in keys.items():
-                yield from within(value[key], place[1] if place else start)
+                inner = f"{path}.{key}" if path else key
+                yield from within(value[key], inner, place[1] if place else start)
         elif isinstance(value, list):
-            for item in value:
-                places = list(within(item, start))
-                start = max([start, *(stop for _, stop in places)])
+            for number, item in enumerate(value):
+                places = list(within(item, f"{path}[{number}]", start))
+                start = max([start, *(stop for (_, stop), _ in places)])
                 yield from places
         elif type(value) in (str, int, float) and (place := find(str(value).strip(), start)):
-            yield place
+            yield place, path
 
     name = find(call.name, 0)
-    return sorted(set(within(call.arguments, name[1] if name else 0)))
+    return dict(within(call.arguments, "", name[1] if name else 0))

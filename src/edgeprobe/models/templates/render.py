@@ -178,8 +178,9 @@ def _located(
     outputs: Ints,
 ) -> CallTokens:
     """Locate the last of `calls`, which are the turn's so far. None of them has an output yet."""
-    values = value_ranges(template.tokenizer, calls[-1], Span(tokens[:-1], start))
-    return CallTokens(tokens, start, prompt, values, np.pad(outputs, ((0, len(calls) - 1), (0, 0))))
+    values, names = value_ranges(template.tokenizer, calls[-1], Span(tokens[:-1], start))
+    outputs = np.pad(outputs, ((0, len(calls) - 1), (0, 0)))
+    return CallTokens(tokens, start, prompt, values, outputs, names)
 
 
 def _replayed_calls(

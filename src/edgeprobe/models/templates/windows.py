@@ -105,6 +105,7 @@ def _spliced(
             prompt,
             call.values + shift,
             outputs[: earlier + len(call.outputs)],
+            call.value_names,
         )
         for call in local
     ]

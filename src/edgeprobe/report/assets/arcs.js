@@ -1,13 +1,6 @@
 // A trajectory's edges as arcs. Each is drawn once: the oracle's above the calls, the rest below.
 const MOST_CALLS_DRAWN = 30, BAND = 23, LINE_LENGTH = 14;
 
-function shape(tag, attributes, ...children) {
-  const node = document.createElementNS($("arcs").namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-
 function twoLines(name) {
   if (name.length <= LINE_LENGTH) return [name];
   const cut = name.lastIndexOf("_", LINE_LENGTH - 1) + 1 || LINE_LENGTH;

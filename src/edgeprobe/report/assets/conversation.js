@@ -1,81 +1,106 @@
-// A conversation, and one call's ranked sources. Text from logs only ever becomes text nodes.
+// A conversation as a list, and its search. report/conversation.py makes the data.
+// The page gives `target(place, ...children)`, which makes what leads to a call or a message.
 const SPEAKERS = {
-  system: "System", user: "User", assistant: "Agent", tool: "Output",
-  harness: "Harness", content: "Attachment", agent: "Another agent",
+  system: "System prompt", user: "User", assistant: "Agent", tool: "Stray output", harness: "Harness",
+  content: "Attachment", agent: "Another agent", summary: "Summary after a restart", tools: "Tool descriptions",
 };
-const ROW_LENGTH = { user: 600, assistant: 300, system: 120, tool: 160, call: 160, harness: 120, content: 160, agent: 300 };
+const FIRST_HITS = 50;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children);
-  return node;
-}
-
-/** A pattern that captures any of these texts, or null if there is none. */
-function anyOf(texts, flags = "") {
-  const longestFirst = texts.filter(Boolean).sort((a, b) => b.length - a.length);
-  const escaped = longestFirst.map((text) => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  return escaped.length ? new RegExp(`(${escaped.join("|")})`, flags) : null;
-}
-
-function marked(text, pattern) {
-  return pattern ? text.split(pattern).map((part, k) => k % 2 ? element("mark", "", part) : part) : [text];
-}
-
-/** The start of a text, or the part of it round the first match. */
-function excerpt(text, length, pattern) {
-  const match = pattern?.exec(text);
-  const start = match && match.index + match[0].length > length ? Math.max(0, match.index - 40) : 0;
-  const end = Math.max(start + length, match ? match.index + match[0].length : 0);
-  return [start ? "…" : "", ...marked(text.slice(start, end), pattern), end < text.length ? "…" : ""];
-}
-
-function riskBadge({ risk, is_flagged }) {
-  return risk && element("span", is_flagged ? "risk flagged" : "risk", risk);
-}
-
-function showConversation(trajectory, query) {
-  const pattern = anyOf([query], "i"), rows = document.createDocumentFragment();
-  trajectory.messages.forEach(({ role, text, calls }, place) => {
-    const isAnswer = role === "tool" && calls.length > 0;
-    if (isAnswer || text) {
-      const said = isAnswer ? trajectory.calls[calls[0]].output ?? "(no answer)" : text;
-      const label = element("b", "", isAnswer ? `Output ${calls[0]}: ` : `${SPEAKERS[role]}: `);
-      const row = rows.appendChild(element("li", role, label, ...excerpt(said, ROW_LENGTH[role], pattern)));
-      row.dataset.message = place;
-    }
-    for (const number of role === "assistant" ? calls : []) {
-      const call = trajectory.calls[number], explained = trajectory.explained?.[number];
-      const button = element("button", "", element("b", "", `Call ${number}: `, ...marked(call.tool, pattern)),
-        " ", ...excerpt(call.arguments, ROW_LENGTH.call, pattern), " ", explained ? riskBadge(explained) : "");
-      button.dataset.call = number;
-      rows.append(element("li", "", button));
-    }
-  });
-  $("conversation").replaceChildren(rows);
-}
-
-/** Show a call's sources, best first. Each has a `message`, `score`, `name` and `text` nodes. */
-function showSources(call, heading, sources, footnote) {
-  const list = $("conversation");
-  for (const old of list.querySelectorAll("[aria-pressed], [data-rank]")) {
-    old.removeAttribute("aria-pressed");
-    old.removeAttribute("data-rank");
+/** Work out, once, which call or message each text belongs to. */
+function prepared(log) {
+  if (log.owners) return log;
+  Object.assign(log, { owners: [], styles: [] });
+  for (const message of log.messages) {
+    const isProse = ["user", "assistant", "agent", "summary"].includes(message.role);
+    for (const [label, text] of message.parts) log.owners[text] = { message, label, isProse };
+    for (const call of message.calls) log.calls[call].turn = message;
   }
-  list.querySelector(`[data-call="${call}"]`)?.setAttribute("aria-pressed", "true");
-  const cards = sources.map(({ message, score, name, remark, text }, rank) => {
-    if (rank < 3) list.querySelector(`[data-message="${message}"]`)?.setAttribute("data-rank", rank + 1);
-    const summary = element("summary", "", element("b", "", score), ` ${name} `, remark ?? "");
-    const card = element("details", "", summary, element("pre", "", ...text));
-    card.open = rank < 2 || Boolean(remark);
-    return element("li", "", card);
+  log.calls.forEach(({ parts, output }, call) => {
+    for (const [label, text] of parts) log.owners[text] = { call, label, isCommand: /^(command|cmd)(\[\d+\])?$/.test(label) };
+    if (output !== null) log.owners[output] = { call, isOutput: true };
   });
-  $("detail").replaceChildren(...heading, element("ol", "sources", ...cards), element("p", "note", footnote));
+  return log;
 }
 
-/** Scroll the conversation, and not the page, to a row that is out of sight. */
-function reveal(row) {
-  const list = $("conversation"), top = row?.offsetTop ?? 0;
-  if (top < list.scrollTop || top > list.scrollTop + list.clientHeight - 30) list.scrollTop = top - list.clientHeight / 2;
+/** Say where a text stood, such as "Output of call 7". */
+function textName(log, text) {
+  const { message, call, label, isOutput } = log.owners[text];
+  if (message) return [element("b", "", SPEAKERS[message.role]), label && element("span", "gist", label)];
+  const { tool, gist } = log.calls[call];
+  return [element("b", "", `${isOutput ? "Output" : "Arguments"} of call ${call}`), element("span", "gist", `${tool} ${gist}`)];
+}
+
+function messageBlocks(log, { role, parts }, marks, lines) {
+  return parts.map(([label, text]) => [
+    (label || parts.length > 1) && element("div", "speaker", label || SPEAKERS[role]),
+    textBlock(log, text, marks, lines),
+  ]);
+}
+
+/** What the user and the agent said is open, and all else is folded to a line. */
+function messageRow(log, message) {
+  const { role, parts, number } = message;
+  const fold = (name, own) => disclosure("folded",
+    [element("b", "", name), element("span", "gist", log.texts[own[0][1]].slice(0, 200))],
+    () => messageBlocks(log, { role, parts: own }, {}, 30));
+  const content = role === "user" || role === "assistant"
+    ? parts.map(([label, text]) => label ? fold("Reasoning", [["", text]]) : textBlock(log, text, {}, role === "user" ? 6 : 3))
+    : fold(SPEAKERS[role], parts);
+  const row = element("li", `said by-${role}`, role === "user" && element("div", "speaker", "User"), content);
+  row.dataset.message = number;
+  return row;
+}
+
+/** `extras(call)` gives what stands at the end of a call's row. */
+function conversationList(log, target, extras = () => null) {
+  const callRow = (call) => {
+    const row = element("li", "call-row", target({ call }, callName(log, call)), element("span", "relation"), extras(call));
+    row.dataset.row = call;
+    return row;
+  };
+  const rows = log.messages.map((message) => [message.parts.length > 0 && messageRow(log, message), message.calls.map(callRow)]);
+  return element("ol", "conversation", rows);
+}
+
+/** Show which row is chosen. `relations` maps other calls to a word, such as "source". */
+function markRows(list, { call, message }, relations = new Map()) {
+  for (const row of list.querySelectorAll("[aria-current]")) row.removeAttribute("aria-current");
+  for (const tag of list.querySelectorAll(".relation:not(:empty)")) tag.textContent = "";
+  for (const row of list.querySelectorAll(".call-row")) {
+    const word = relations.get(Number(row.dataset.row));
+    if (word) row.querySelector(".relation").textContent = word;
+  }
+  const chosen = list.querySelector(call === undefined ? `[data-message="${message}"]` : `[data-row="${call}"]`);
+  chosen?.setAttribute("aria-current", "true");
+  return chosen;
+}
+
+/** Each text that matches, in the conversation's order, with its first match as a span. */
+function searchLog(log, pattern) {
+  const hits = [], once = new RegExp(pattern, "i");
+  const look = (text) => {
+    const match = text !== null && once.exec(log.texts[text]);
+    if (match) hits.push({ log, span: [text, match.index, match.index + match[0].length] });
+  };
+  for (const { parts, calls } of log.messages) {
+    for (const [, text] of parts) look(text);
+    for (const call of calls) {
+      if (once.test(log.calls[call].tool)) hits.push({ log, call });
+      for (const [, text] of log.calls[call].parts) look(text);
+      look(log.calls[call].output);
+    }
+  }
+  return hits;
+}
+
+/** The call or message that holds a span, with the span as its `mark`. */
+function placeOf(log, span) {
+  const { call, message } = log.owners[span[0]];
+  return message ? { message: message.number, mark: span } : { call, mark: span };
+}
+
+function hitList(hits, pattern, target) {
+  return growingList("ol", "hits", hits, FIRST_HITS, ({ log, call, span }) => span
+    ? target({ log, ...placeOf(log, span) }, element("span", "name", textName(log, span[0])), excerpt(log, [span], 60, pattern))
+    : target({ log, call }, element("span", "name", callName(log, call))));
 }

@@ -1,6 +1,6 @@
 // The explorer's state lives in the address, so that a link or Back returns to the same call.
 const { trajectories, scores, thresholds, names, start } = JSON.parse($("graphs").textContent);
-const IS_SCORED = Object.keys(scores).length > 0, MOST_LISTED = 200, MOST_SOURCES = 8;
+const MOST_LISTED = 200, MOST_SOURCES = 8;
 const DEFAULTS = { trajectory: "0", call: "", scorer: "", edges: "direct", threshold: "", search: "", sort: "file" };
 const STROKES = { found: "━", missed: "┄", spurious: "╍" };
 const unpacked = {}, drawn = {};
@@ -11,7 +11,6 @@ for (const trajectory of trajectories) {
 }
 
 const chance = (logit) => 1 / (1 + Math.exp(-logit));
-const count = (number) => number.toLocaleString("en");
 const scoreKey = () => `${state.edges}/${state.scorer}`;
 
 function logits() {
@@ -40,18 +39,9 @@ function eachPair(number, visit) {
 }
 
 function tally(trajectory, number) {
-  if (!IS_SCORED) return { errors: Object.values(trajectory.explained).filter((call) => call.is_flagged).length };
-  const found = { found: 0, missed: 0, spurious: 0 };
-  eachPair(number, (i, j, logit, kind) => kind && found[kind]++);
-  return { ...found, errors: found.missed + found.spurious };
-}
-
-function searchText(trajectory) {
-  return trajectory.text ??= [
-    trajectory.id,
-    ...trajectory.messages.map((message) => message.text),
-    ...trajectory.calls.flatMap((call) => [call.tool, call.arguments, call.output]),
-  ].join("\n").toLowerCase();
+  const kinds = { found: 0, missed: 0, spurious: 0 };
+  eachPair(number, (i, j, logit, kind) => kind && kinds[kind]++);
+  return { ...kinds, errors: kinds.missed + kinds.spurious };
 }
 
 /** Say whether a part of the page depends on other values than when it was last drawn. */
@@ -85,41 +75,40 @@ function showTotals() {
 }
 
 function listTrajectories() {
-  const query = state.search.trim().toLowerCase(), direction = { worst: -1, best: 1 }[state.sort] ?? 0;
-  const isNamed = (number) => Number(trajectories[number].id.toLowerCase() === query);
-  listed = [...trajectories.keys()].filter((number) => !query || searchText(trajectories[number]).includes(query));
+  const pattern = patternOf(state.search), direction = { worst: -1, best: 1 }[state.sort] ?? 0;
+  const isNamed = (number) => Number(trajectories[number].id.toLowerCase() === state.search.trim().toLowerCase());
+  const matches = (trajectory) => trajectory.id.search(pattern) >= 0 || searchLog(trajectory, pattern).length > 0;
+  listed = [...trajectories.keys()].filter((number) => !pattern || matches(trajectories[number]));
   listed.sort((a, b) => isNamed(b) - isNamed(a) || direction * (tallies[a].errors - tallies[b].errors));
 }
 
+/** The open trajectory stays in the list, whatever the search and the order. */
 function showList(number) {
-  const from = Math.max(0, listed.indexOf(number) - MOST_LISTED / 2), some = listed.slice(from, from + MOST_LISTED);
-  // Without a model no call has a risk, and "0 flagged" would read as an all-clear.
-  const isChecked = (k) => IS_SCORED || Object.values(trajectories[k].explained).some((call) => call.risk);
-  const label = (k) => trajectories[k].id + (isChecked(k) ? ` · ${count(tallies[k].errors)} ${IS_SCORED ? "wrong" : "flagged"}` : "");
-  offer($("trajectories"), some.map((k) => [k, label(k)]), number);
+  const some = listed.slice(Math.max(0, listed.indexOf(number) - MOST_LISTED / 2)).slice(0, MOST_LISTED);
+  const leading = listed.slice(0, MOST_LISTED / 2).filter((k) => !some.includes(k));
+  const options = [...leading, ...some].map((k) => [k, `${trajectories[k].id} · ${count(tallies[k].errors)} wrong`]);
+  const stray = listed.includes(number) ? [] : [[number, `${trajectories[number].id} · no match`]];
+  offer($("trajectories"), [...stray, ...options], number);
   $("count").textContent = `${count(listed.length)} of ${count(trajectories.length)} trajectories` +
-    (some.length < listed.length ? `; ${count(from + 1)} to ${count(from + some.length)} are listed` : "");
+    (patternOf(state.search) ? " match" : "") + (options.length < listed.length ? `; ${count(options.length)} are listed` : "");
 }
 
-/** The call to open on: the last with an edge, or the one with the highest risk. */
-function firstChoice({ pairs, explained, calls }) {
-  if (!explained) return pairs.findLast(([, , hops]) => hops === 1)?.[1] ?? calls.length - 1;
-  return Number(Object.keys(explained).sort((a, b) => explained[b].risk.localeCompare(explained[a].risk))[0]);
+/** What leads to a call. A message has no view of its own here. */
+function callButton({ call }, ...children) {
+  const node = element(call === undefined ? "div" : "button", "", ...children);
+  if (call !== undefined) node.dataset.call = call;
+  return node;
 }
 
-/** The strings and numbers in a call's arguments, which are marked in its sources. */
-function valuesOf({ arguments: text }) {
-  const found = [...text.matchAll(/"((?:[^"\\]|\\.)*)"(\s*:)?|(-?\d[\d.]*)/g)].filter((match) => !match[2]);
-  return found.map((match) => match[1] ?? match[3]).filter((value) => value.length >= 3);
+function showConversation(trajectory) {
+  const pattern = patternOf(state.search), hits = pattern ? searchLog(trajectory, pattern) : [];
+  $("conversation").replaceChildren(element("div", "",
+    pattern && element("p", "aside", hits.length ? `Found in ${counted(hits.length, "text")} here. Clear the search to see the conversation.` : "No text in this trajectory matches."),
+    hits.length ? hitList(hits, pattern, callButton) : conversationList(trajectory, callButton)));
 }
 
-function showScored(number, call, heading) {
-  const trajectory = trajectories[number], edges = [], candidates = [], cut = chance(cutOf(number));
-  eachPair(number, (i, j, logit, kind) => {
-    if (kind) edges.push({ i, j, logit, kind });
-    if (j === call) candidates.push({ i, logit, kind });
-  });
-  const arcs = drawArcs(trajectory, edges, call);
+function showArcs(number, call, edges) {
+  const trajectory = trajectories[number], arcs = drawArcs(trajectory, edges, call), cut = chance(cutOf(number));
   $("legend").replaceChildren(
     ...Object.entries(STROKES).map(([kind, stroke]) => element("b", kind, `${stroke} ${count(tallies[number][kind])} ${kind}`)),
     arcs.length < edges.length ? `This trajectory is long, so only ${arcs.length} edges into call ${call} are drawn.` : "",
@@ -127,108 +116,100 @@ function showScored(number, call, heading) {
   $("cut").textContent = cut.toFixed(3);
   $("threshold").value = cut;
   $("reset").disabled = !state.threshold;
-  const pattern = anyOf(valuesOf(trajectory.calls[call]));
-  const ranked = candidates.sort((a, b) => b.logit - a.logit);
-  const shown = ranked.filter(({ kind }, rank) => rank < MOST_SOURCES || kind === "found" || kind === "missed").slice(0, 4 * MOST_SOURCES);
-  const sources = shown.map(({ i, logit, kind }) => {
-    const excerpts = (trajectory.evidence[`${i},${call}`]?.shown ?? []).map((item) => item.output).filter(Boolean);
-    return {
-      message: trajectory.messages.findIndex(({ role, calls }) => role === "tool" && calls[0] === i),
-      score: chance(logit).toFixed(3),
-      name: `the output of call ${i}, ${trajectory.calls[i].tool}`,
-      remark: kind && element("b", kind, kind),
-      text: excerpts.length
-        ? excerpts.flatMap(([before, value, after], k) => [k ? "\n\n" : "", before, element("mark", "", value), after])
-        : marked(trajectory.calls[i].output ?? "(no answer)", pattern),
-    };
-  });
-  const more = ranked.length - shown.length;
-  showSources(call, heading, sources, !ranked.length ? "No earlier call has a score for this one." :
-    `${more ? `${count(more)} more sources are not shown. ` : ""}The marks are values that the call took, or shares with the output. The scorer does not choose them.`);
 }
 
-function showExplained(number, call, heading) {
-  const story = trajectories[number].explained[call];
-  if (!story) return showSources(call, heading, [], "This call was not explained.");
-  const highlighted = (pieces) => pieces.map(([text, isMarked]) => isMarked ? element("mark", "", text) : text);
-  const linkTo = (other, text) => Object.assign(element("a", "", text), {
-    href: `#explorer&${new URLSearchParams({ trajectory: number, call: other })}`,
-  });
-  const origins = story.origins.map(([part, source]) => element("li", "", element("b", "", part), ` ← ${source}`));
-  const chain = story.chain.map(({ name, call, pieces }) =>
-    element("li", "", call === null ? name : linkTo(call, name), ": ", element("code", "", ...highlighted(pieces))));
-  const users = story.used_by.flatMap((other, k) => [k ? ", " : "Its output was used by ", linkTo(other, `call ${other}`)]);
-  heading[0].append(" ", riskBadge(story));
-  heading.push(
-    ...story.sentences.map((sentence) => element("p", "", sentence)),
-    element("ul", "", ...origins),
-    element("p", "", story.chain.length ? "Its chain, back to the user:" : "No earlier text leads to it."),
-    element("ol", "chain", ...chain),
-    element("p", "", ...users));
-  const sources = story.sources.map((source) => ({ ...source, text: highlighted(source.pieces) }));
-  showSources(call, heading, sources, sources.length ? "The marks are the passages that score highest." : "No passage stands out.");
+/** An earlier call with its score, and the values that the oracle saw go from it into `call`. */
+function sourceCard(trajectory, call, { i, logit, kind }) {
+  const { tool, output } = trajectory.calls[i], spans = trajectory.evidence[`${i},${call}`] ?? [];
+  const card = callButton({ call: i },
+    element("span", "name", element("b", "chance", chance(logit).toFixed(3)), element("b", "", `Output of call ${i}`),
+      element("span", "gist", tool), kind && element("span", kind, kind)),
+    spans.length ? spans.map((span) => excerpt(trajectory, [span], 80)) : output !== null && excerpt(trajectory, [[output, 0, 0]], 140));
+  card.className = "quote";
+  return card;
 }
+
+function showCall(number, call) {
+  const trajectory = trajectories[number], edges = [], candidates = [];
+  eachPair(number, (i, j, logit, kind) => {
+    if (kind) edges.push({ i, j, logit, kind });
+    if (j === call) candidates.push({ i, logit, kind });
+  });
+  showArcs(number, call, edges);
+  const ranked = candidates.sort((a, b) => b.logit - a.logit), marks = { pattern: patternOf(state.search) };
+  // Some output always has the highest score, but only one that passes the threshold is a source.
+  const sources = ranked.filter(({ kind }) => kind === "found" || kind === "spurious");
+  const firsts = ranked.filter(({ kind }, rank) => rank < MOST_SOURCES || kind === "found" || kind === "missed");
+  const note = !ranked.length ? "No earlier call has a score for this one."
+    : `${sources.length ? "" : "No score reaches the threshold, so the scorer gives this call no source. "}` +
+      "Each number is the scorer's chance of an edge. The marks are values that the oracle saw the call take.";
+  $("detail").replaceChildren(element("div", "",
+    element("h3", "", `Call ${call}: ${trajectory.calls[call].tool}`),
+    argumentsBlock(trajectory, call, marks),
+    element("h4", "", "Where it may have come from"),
+    element("p", "aside", note),
+    growingList("ol", "cards", [...new Set([...firsts, ...ranked])], Math.min(firsts.length, 4 * MOST_SOURCES), (one) => sourceCard(trajectory, call, one)),
+    element("h4", "", "Its output"),
+    outputBlock(trajectory, call, marks)));
+  const ranks = new Map(sources.slice(0, 3).map(({ i }, rank) => [i, `rank ${rank + 1}`]));
+  scrollWithin($("conversation"), markRows($("conversation"), { call }, ranks));
+}
+
+/** The number in the address, if the list has such an item. */
+const chosenFrom = (list, given) => /^\d+$/.test(given) && Number(given) in list ? Number(given) : undefined;
 
 function show() {
-  if (IS_SCORED) showScorers();
+  showScorers();
   const scoring = [scoreKey(), state.threshold];
   if (isStale("tallies", scoring)) {
     tallies = trajectories.map(tally);
-    if (IS_SCORED) showTotals();
+    showTotals();
   }
   if (isStale("list", scoring, state.search, state.sort)) listTrajectories();
-  if (!listed.includes(Number(state.trajectory || NaN))) Object.assign(state, { trajectory: `${listed[0] ?? ""}`, call: "" });
-  const number = Number(state.trajectory || NaN), trajectory = trajectories[number];
+  const number = chosenFrom(trajectories, state.trajectory) ?? 0, trajectory = prepared(trajectories[number]);
+  // It opens on the last call that has an edge.
+  const call = chosenFrom(trajectory.calls, state.call) ?? trajectory.pairs.findLast(([, , hops]) => hops === 1)?.[1] ?? trajectory.calls.length - 1;
+  Object.assign(state, { trajectory: `${number}`, call: `${call}` });
   $("search").value = state.search;
   $("sort").value = state.sort;
   showList(number);
-  if (!trajectory) {
-    for (const id of ["arcs", "legend", "conversation"]) $(id)?.replaceChildren();
-    delete drawn.conversation;
-    return $("detail").replaceChildren("No trajectory matches the search.");
-  }
-  const isNew = isStale("conversation", number, state.search);
-  if (isNew) showConversation(trajectory, state.search.trim());
-  const call = Object.hasOwn(trajectory.calls, state.call) && Number(state.call) >= 0 ? Number(state.call) : firstChoice(trajectory);
-  const { tool, arguments: given } = trajectory.calls[call];
-  const heading = [element("h3", "", `Sources of call ${call}: ${tool}`), element("pre", "arguments", given)];
-  if (IS_SCORED) showScored(number, call, heading);
-  else showExplained(number, call, heading);
-  reveal((isNew && $("conversation").querySelector("mark")) || $("conversation").querySelector("[aria-pressed]"));
+  if (isStale("conversation", number, state.search)) showConversation(trajectory);
+  showCall(number, call);
+}
+
+/** The address of a section of the page, with the explorer's state. */
+function addressOf(section) {
+  const fields = Object.entries(state).filter(([name, value]) => value !== DEFAULTS[name] || name === "trajectory");
+  return `#${section}&${new URLSearchParams(fields)}`;
 }
 
 /** Change the state. A choice of trajectory or call is a step that Back undoes. */
 function change(changes, isStep) {
   Object.assign(state, changes);
   show();
-  const fields = Object.entries(state).filter(([name, value]) => value !== DEFAULTS[name] || name === "trajectory");
-  history[isStep ? "pushState" : "replaceState"](null, "", `#explorer&${new URLSearchParams(fields)}`);
+  history[isStep ? "pushState" : "replaceState"](null, "", addressOf("explorer"));
 }
 
 function followAddress() {
-  const isOurs = location.hash.startsWith("#explorer&");
-  // Another section's address leaves the explorer as it is.
-  if (state && !isOurs && !["", "#explorer"].includes(location.hash)) return;
-  const given = new URLSearchParams(isOurs ? location.hash.slice(1) : history.state ?? start);
-  if (!state || location.hash !== "#explorer" || history.state) {
-    state = Object.fromEntries(Object.entries(DEFAULTS).map(([name, value]) => [name, given.get(name) ?? value]));
-  }
+  const [section, ...fields] = location.hash.slice(1).split("&");
+  // A link to a section has no state, so it takes the explorer's along.
+  if (state && section && !fields.length) return history.replaceState(null, "", addressOf(section));
+  const given = new URLSearchParams(fields.length ? fields.join("&") : start);
+  state = Object.fromEntries(Object.entries(DEFAULTS).map(([name, value]) => [name, given.get(name) ?? value]));
   show();
-  // The plain address of the section holds no state, so its entry in the history does.
-  if (location.hash === "#explorer") history.replaceState({ ...state }, "");
-  if (isOurs) $("explorer").scrollIntoView();
+  if (fields.length) $(section)?.scrollIntoView();
 }
 
 for (const [id, name] of Object.entries({ layer: "scorer", target: "edges", threshold: "threshold" })) {
-  $(id)?.addEventListener("input", () => change({ [name]: $(id).value }));
+  $(id).addEventListener("input", () => change({ [name]: $(id).value }));
 }
-for (const id of ["search", "sort"]) $(id).addEventListener("input", () => change({ [id]: $(id).value, trajectory: "" }));
-$("reset")?.addEventListener("click", () => change({ threshold: "" }));
+for (const id of ["search", "sort"]) $(id).addEventListener("input", () => change({ [id]: $(id).value }));
+$("reset").addEventListener("click", () => change({ threshold: "" }));
 $("trajectories").addEventListener("input", () => change({ trajectory: $("trajectories").value, call: "" }, true));
 $("explorer").addEventListener("click", (event) => {
   const call = event.target.closest("[data-call]")?.dataset.call;
   if (call !== undefined) change({ call }, true);
 });
-addEventListener("popstate", followAddress);
-addEventListener("resize", show);
+addEventListener("hashchange", followAddress);
+addEventListener("resize", () => isStale("width", innerWidth) && show());
 followAddress();

@@ -60,7 +60,7 @@ def closure(graphs: ExplorerData) -> Iterator[Figure]:
         "The trajectory with the median number of transitive-only edges, among those of up to "
         f"{_MOST_CALLS} calls that have any. The transitive probe is cut at probability 0.5."
     )
-    yield draw("closure", "A dependency graph and its closure", note, 4, paint)
+    yield draw("closure", "A dependency graph and its closure", note, 3.2, paint)
 
 
 def decoded(results: Results, graphs: ExplorerData) -> Iterator[Figure]:
@@ -79,8 +79,11 @@ def decoded(results: Results, graphs: ExplorerData) -> Iterator[Figure]:
     ranks = sorted({len(examples) * eighth // 8 for eighth in (1, 3, 5, 7)})
 
     def paint(canvas: Canvas) -> None:
-        for place, example in enumerate((examples[rank] for rank in ranks), 1):
-            axes = canvas.add_subplot(2, 2, place)
+        panels = canvas.subplots(2, 2).ravel()
+        for unused in panels[len(ranks) :]:
+            unused.remove()
+        for place, (axes, rank) in enumerate(zip(panels, ranks, strict=False), 1):
+            example = examples[rank]
             edges, is_decoded, legend = example.pairs[:, 2] == 1, read[example.rows], place == 1
             _arcs(axes, example, edges & is_decoded, BLUE, "-", "oracle, decoded" * legend)
             _arcs(axes, example, edges & ~is_decoded, GREY, ":", "oracle, missed" * legend)
@@ -94,7 +97,7 @@ def decoded(results: Results, graphs: ExplorerData) -> Iterator[Figure]:
         f"From the middle of each quarter of the trajectories of up to {_MOST_CALLS} calls, ranked "
         "by distance from the oracle. The threshold is the paper's in-sample one."
     )
-    yield draw("decoded", "Decoded graphs, from good to bad", note, 6, paint)
+    yield draw("decoded", "Decoded graphs, from good to bad", note, 5, paint)
 
 
 def perturbed(results: Results) -> Iterator[Figure]:
@@ -117,7 +120,6 @@ def perturbed(results: Results) -> Iterator[Figure]:
             for axes, (name, colour), title in zip(panels, columns.items(), titles, strict=True):
                 _arcs(axes, example, np.array(saved[name]), colour, "-", "")
                 _calls(axes, example, title)
-                axes.set_ylim(bottom=-0.4)
 
     note = "Spread over the clean distance from the oracle, at held-out thresholds."
     title = "Decoded graphs before and after a perturbation"
@@ -138,8 +140,9 @@ def _arcs(
 def _calls(axes: Axes, example: _Example, title: str) -> None:
     names = [shorten(displayable(tool), 20) for tool in example.tools]
     axes.plot(range(len(names)), [0] * len(names), "o", color=INK, markersize=4)
-    axes.set_xticks(range(len(names)), names, rotation=35, ha="right", fontsize=7)
-    reach = len(names) / 2
-    axes.set(yticks=[], xlim=(-0.5, len(names) - 0.5), ylim=(-reach, reach))
-    axes.set_title(shorten(displayable(title), 44), fontsize=9)
+    axes.set_xticks(range(len(names)), names, rotation=35, ha="right", fontsize=8)
+    below = [arc.width / 2 for arc in axes.patches if isinstance(arc, Arc) and arc.angle]
+    reach = -0.3 - max(below, default=0), len(names) / 2
+    axes.set(yticks=[], xlim=(-0.5, len(names) - 0.5), ylim=reach)
+    axes.set_title(shorten(displayable(title), 32), fontsize=9)
     axes.spines[:].set_visible(False)

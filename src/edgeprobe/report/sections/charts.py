@@ -9,10 +9,12 @@ from matplotlib.ticker import MaxNLocator
 
 from edgeprobe.graphs.pairs import TARGETS
 from edgeprobe.report.figure import BLUE, GREY, INK, ORANGE, PINK, Figure, draw
-from edgeprobe.report.sections.finding import COMPARISONS, SCORERS, comparisons
+from edgeprobe.report.sections.finding import BASELINES, SCORERS, contrasts_of
 from edgeprobe.report.sections.sources import Measure, measure
 from edgeprobe.results.estimates import Score, tested
+from edgeprobe.results.finding import is_gain
 from edgeprobe.results.run import Results, baselines_of, nulls_of, probe_of
+from edgeprobe.results.rungs import evidence_of
 from edgeprobe.utils.masking import displayable
 from edgeprobe.utils.numbers import p_phrase
 from edgeprobe.utils.text import shorten
@@ -110,29 +112,28 @@ def nulls(results: Results) -> Iterator[Figure]:
         panels[0].set_ylabel("Permutations")
 
     note = "The probe refitted on shuffled direct labels. The line is its AUROC on the true ones."
-    yield draw("nulls", "Three permutation nulls", note, 2.2, paint)
+    yield draw("nulls", "Permutation nulls", note, 2.2, paint)
 
 
 def ladder(results: Results) -> Iterator[Figure]:
-    made = {label: comparisons(results, name) for name, label in SCORERS.items()}
+    every = {label: contrasts_of(evidence_of(results, name)) for name, label in SCORERS.items()}
+    made = {label: own for label, own in every.items() if any(c["bits"] for c in own.values())}
 
     def paint(canvas: Canvas) -> None:
-        panels = canvas.subplots(1, len(made), sharex=True, sharey=True)
+        panels = canvas.subplots(1, len(made), sharey=True, squeeze=False)[0]
         for axes, (label, own) in zip(panels, made.items(), strict=True):
-            for row, baseline in enumerate(COMPARISONS):
-                if comparison := own.get(baseline):
-                    colour, fill = (BLUE, "full") if comparison.is_won else (ORANGE, "none")
-                    ends = comparison.gain.interval or ()
-                    axes.plot(ends, [row] * len(ends), color=colour, linewidth=2)
-                    axes.plot(comparison.gain.value, row, "o", color=colour, fillstyle=fill)
+            for row, baseline in enumerate(BASELINES):
+                if bits := own[baseline]["bits"] if baseline in own else None:
+                    colour, fill = (BLUE, "full") if is_gain(bits) else (ORANGE, "none")
+                    axes.plot(bits["ci"], [row, row], color=colour, linewidth=2)
+                    axes.plot(bits["delta"], row, "o", color=colour, fillstyle=fill)
                 else:
                     axes.annotate("not tested", (0, row), (6, -3), textcoords="offset points")
             axes.axvline(0, color=INK, linewidth=0.6, linestyle=":")
-            axes.set(title=label, xlabel="Gain in AUROC", ylim=(-0.5, len(COMPARISONS) - 0.5))
-        panels[0].set_yticks(
-            range(len(COMPARISONS)), [f"{b} ({r})" for b, r in COMPARISONS.items()]
-        )
+            axes.set(title=label, xlabel="Gain in bits per pair", ylim=(-0.5, len(BASELINES) - 0.5))
+            axes.xaxis.set_major_locator(MaxNLocator(3))
+        panels[0].set_yticks(range(len(BASELINES)), [f"{b} ({r})" for b, r in BASELINES.items()])
 
-    if any(made.values()):
+    if made:
         note = "Each gain, with its 95% interval and its rung. A filled point is clear of zero."
-        yield draw("ladder", "The gain over each baseline", note, 2.4, paint)
+        yield draw("ladder", "The gain over each baseline", note, 2.2, paint)

@@ -11,9 +11,23 @@ from edgeprobe.report.figure import BLUE, ORANGE, Figure, draw
 from edgeprobe.report.table import Number, Row, Table, number
 from edgeprobe.results.estimates import Effect, tested
 from edgeprobe.results.interventions import Counterfactual, Kind, Perturbation
+from edgeprobe.results.power import caution, shortfall
 from edgeprobe.results.run import MODES, Results
 
 _LABELS = dict(zip(MODES, ("teacher-forced", "live"), strict=True))
+_KINDS: dict[Kind, str] = {
+    "swap": "“swap” puts another output's valid value in the place of one value",
+    "flip": "“flip” changes two or three characters of one value",
+    "replace": "“replace” changes every value, and keeps the keys",
+    "empty": "“empty” leaves only {}",
+    "none": "“none” changes nothing, to measure the noise",
+}
+KINDS_EXPLAINED = f"{'; '.join(_KINDS.values())}."
+CHANGED_OUTPUTS = (
+    "One output in the middle of each trajectory is changed, and the probe decodes the graph "
+    "again. The later calls, the plan, are either held fixed or made anew by a live agent. "
+    f"There are five kinds of change: {KINDS_EXPLAINED}"
+)
 
 
 def _modes(results: Results) -> dict[str, Counterfactual]:
@@ -72,21 +86,24 @@ def counterfactual_tables(results: Results) -> Iterator[Table]:
         for kind, tried in mode["structure_minus_value"].items()
         if (gap := tested(tried))
     ]
+    groups = (perturbation["plan_shift"]["groups"] for *_, perturbation in _kinds(results))
+    weak = caution(shortfall(min(groups, default=0)))
     title = "Change in the decoded graph's distance from the oracle"
     note = (
         "In edges. The effective N counts the changes to a value that is used later. "
-        "Each effect is less that of the unchanged output, “none”."
+        "Drift AUROC is how well the distance tells perturbed from clean. "
+        f"Each effect is less that of “none”. As to the output, {KINDS_EXPLAINED}"
     )
-    yield Table("oracle_distance", title, distances, note)
+    yield Table("oracle_distance", title, distances, note + weak)
     title = "Distance between the clean and the perturbed decoded graph"
     note = (
         "Less the distance that an unchanged output gives. The paper's d has nothing taken off, "
         "so rounding alone makes it positive."
     )
-    yield Table("plan_shift", title, shifts, note)
+    yield Table("plan_shift", title, shifts, note + weak)
     title = "The emptied output's distance, less each value corruption's"
-    note = "The same measure on the same trajectories."
-    yield Table("structure_minus_value", title, contrasts, note)
+    note = "In edges that the decoded graph moves, on the same trajectories."
+    yield Table("structure_minus_value", title, contrasts, note + weak)
     yield Table("reward_audit", "Tasks solved, clean and perturbed", audits)
 
 
@@ -107,8 +124,10 @@ def distances(results: Results) -> Iterator[Figure]:
                 axes.set(title=kind.capitalize(), xlabel="Distance")
                 axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
             panels[0].set_ylabel("Trajectories")
-            panels[-1].legend()
+            panels[0].yaxis.set_major_locator(MaxNLocator(4, integer=True))
+            entries = panels[0].get_legend_handles_labels()
+            canvas.legend(*entries, loc="outside lower center", ncols=2)
 
         if shown:
-            note = "The symmetric difference between the decoded graph and the oracle's."
+            note = "A distance counts the edges in which the decoded graph and the oracle's differ."
             yield draw(f"distances_{mode}", f"Clean and perturbed, {label}", note, 2.4, paint)

@@ -116,13 +116,12 @@ def decoded(results: Results) -> Table:
             "F1": number(decoding["f1"], ".2f"),
             "Median distance": number(decoding["median_distance"], ".2f"),
             "Mean distance": number(decoding["mean_distance"], ".2f"),
-            "Exact": number(decoding["exact_share"], ".2f"),
+            "Exact": number(decoding["exact_share"], ".0%"),
         }
         for name, decoding in _decodings(results).items()
     ]
-    note = (
-        "A distance counts the edges in which a trajectory's decoded graph and its oracle differ."
-    )
+    note = "A distance counts the edges in which a decoded graph and the oracle's differ."
+    note += " “Exact” is the share of trajectories with a distance of 0."
     return Table("decoded", "Decoded graphs", rows, note)
 
 
@@ -200,10 +199,13 @@ def early_failure(results: Results) -> Table:
 
 
 def used_later(results: Results) -> Table:
-    rows, note = [], ""
+    rows, note = list[Row](), ""
     if probe := tested(results.get("used_later")):
         gap = probe["residual_minus_baseline"]
         baseline = score_row("Place and tool name", probe["baseline"], "probe − this", gap)
-        rows = [score_row("Per-call probe", probe), baseline]
+        rows = [
+            {column: cell for column, cell in row.items() if column != "Within tool pair"}
+            for row in (score_row("Per-call probe", probe), baseline)
+        ]
         note = f"{probe['used']:,} of {probe['calls']:,} outputs are used later."
     return Table("used_later", "Will this call's output be used?", rows, note)

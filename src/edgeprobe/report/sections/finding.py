@@ -1,14 +1,20 @@
 """The finding, the ladder that it stands on, and how far the oracles agree."""
 
-from typing import NamedTuple
+from typing import Any
 
 from edgeprobe.report.sections.sources import measure
-from edgeprobe.report.table import Number, Row, Table, auroc, number
-from edgeprobe.results.estimates import LEVEL, Verdict, tested
-from edgeprobe.results.finding import ScorerName
-from edgeprobe.results.run import Results, each_null, interventions_of, nulls_of
+from edgeprobe.report.table import Row, Table, auroc, delta, number
+from edgeprobe.results.estimates import SwapNull, tested
+from edgeprobe.results.finding import Contrast, ScorerName
+from edgeprobe.results.run import Results
+from edgeprobe.results.rungs import Evidence, evidence_of
 
-SCORERS: dict[ScorerName, str] = {"probe": "The paper's probe", "relational": "Attention"}
+SCORERS: dict[ScorerName, str] = {
+    "probe": "The paper's probe",
+    "transitive": "Transitive",
+    "relational": "Attention",
+    "bilinear": "Bilinear",
+}
 _ALONE = {
     "shape": "Position, tool names and lengths",
     "hash": "A hash of each call",
@@ -16,9 +22,8 @@ _ALONE = {
 }
 
 
-# Each comparison that the finding rests on, with its rung.
-COMPARISONS = {
-    "chance": 1,
+# Each baseline that a scorer is added to, with its rung. Rung 1 is the graph swap.
+BASELINES = {
     "position, tools and lengths": 2,
     "a hash of each call": 3,
     "random weights": 3,
@@ -26,67 +31,58 @@ COMPARISONS = {
 }
 
 
-class Comparison(NamedTuple):
-    """One scorer against one baseline."""
-
-    ours: float
-    theirs: float
-    gain: Number
-    p: float | None
-
-    @property
-    def is_won(self) -> bool:
-        return self.gain.value > 0 and self.p is not None and self.p <= LEVEL
-
-
-def statements(results: Results) -> list[Verdict]:
-    """Return the interventions' verdicts."""
-    return [part["verdict"] for part in interventions_of(results).values()]
-
-
 def ladder(results: Results) -> Table:
-    rows = [
-        {"Scorer": label, **_row(baseline, comparison)}
-        for name, label in SCORERS.items()
-        for baseline, comparison in comparisons(results, name).items()
-    ]
+    rows: list[Row] = []
+    embedding: Any = tested(results.get("embedding")) or {}
+    for name, label in SCORERS.items():
+        evidence = evidence_of(results, name)
+        beside = {"a sentence embedding": own} if (own := tested(embedding.get(name))) else {}
+        rows += ladder_rows(label, evidence, beside)
     note = (
-        "Direct edges. Chance is the graph swap. From rung 2 on, both sides also have position, "
-        "tool names and lengths. A rung counts only if all below it are cleared. The sentence "
-        "embedding is a trained model, and decides nothing."
+        "Chance is the graph swap. From rung 2 on, each baseline holds those before it, and the "
+        "gain is the fall in held-out log-loss when the scorer joins it, in bits per pair. AUROC "
+        "decides nothing. After a miss, “Would find” is the least planted signal that the run "
+        "finds, as a share of the baseline's bits. The sentence embedding is a trained model, and "
+        "on no rung."
     )
     return Table("ladder", "The ladder", rows, note)
 
 
-def comparisons(results: Results, name: ScorerName) -> dict[str, Comparison]:
+def ladder_rows(label: str, evidence: Evidence, beside: dict[str, Contrast]) -> list[Row]:
+    rows: list[Row] = []
+    if swap := swap_of(evidence):
+        row: Row = {"Scorer": label, "Rung": "1", "Against": "chance"}
+        row = {**row, "AUROC": number(swap["observed"]), "Theirs": number(swap["mean"])}
+        rows.append({**row, "p": number(swap["p"], "p")})
+    for baseline, contrast in (contrasts_of(evidence) | beside).items():
+        rows.append(
+            {
+                "Scorer": label,
+                "Rung": str(BASELINES.get(baseline, "")),
+                "Against": baseline,
+                "AUROC": number(contrast["scorer"]),
+                "Theirs": number(contrast["baseline"]),
+                "p": number((contrast["bits"] or contrast["gain"])["p"], "p"),
+                "Gain in bits": delta(contrast["bits"]),
+                "Baseline's bits": number(contrast["baseline_bits"]),
+                "Would find": number(contrast["least_found"], ".0%"),
+            }
+        )
+    return rows
+
+
+def swap_of(evidence: Evidence) -> SwapNull | None:
+    nulls = tested(evidence.nulls)
+    return tested(nulls["graph_swap"]) if nulls else None
+
+
+def contrasts_of(evidence: Evidence) -> dict[str, Contrast]:
     """Return the comparisons that were made, by their baselines."""
-    attention, made = tested(results.get("relational")), {}
-    nulls = attention and attention["random_label"]
-    swaps = nulls_of(results, "direct") if name == "probe" else each_null(nulls)
-    if swap := swaps.get("graph_swap"):
-        gain = Number(swap["observed"] - swap["mean"], form="+.3f")
-        made["chance"] = Comparison(swap["observed"], swap["mean"], gain, swap["p"])
-    rungs, random = tested(results.get("ladder")), tested(results.get("random_init"))
-    own, embedding = rungs and tested(rungs[name]), tested(results.get("embedding"))
-    contrasts = {
-        "position, tools and lengths": own and own["shape"],
-        "a hash of each call": own and own["hash"],
-        "random weights": random["ladder"][name] if random else None,
-        "a sentence embedding": embedding and embedding[name],
-        "comparing the texts": own and own["text"],
-    }
-    for baseline, tried in contrasts.items():
-        if contrast := tested(tried):
-            gap = contrast["gain"]
-            gain = Number(gap["delta"], gap["ci"], "+.3f")
-            made[baseline] = Comparison(contrast["scorer"], contrast["baseline"], gain, gap["p"])
-    return made
-
-
-def _row(baseline: str, comparison: Comparison) -> Row:
-    row: Row = {"Rung": str(COMPARISONS.get(baseline, "")), "Against": baseline}
-    row = {**row, "AUROC": number(comparison.ours), "Theirs": number(comparison.theirs)}
-    return {**row, "Gain": comparison.gain, "p": number(comparison.p, "p")}
+    if not (own := tested(evidence.contrasts)):
+        return {}
+    text = tested(evidence.random_weights_and_text) or own["text"]
+    tried = own["shape"], own["hash"], evidence.random_weights, text
+    return {name: c for name, t in zip(BASELINES, tried, strict=True) if (c := tested(t))}
 
 
 def baselines(results: Results) -> Table:

@@ -7,6 +7,7 @@ from typing import Literal, cast
 from edgeprobe.graphs.pairs import Target
 from edgeprobe.report.table import Row, Table, auroc, delta, number
 from edgeprobe.results.estimates import Difference, Null, Nulls, Powered, Score, tested
+from edgeprobe.results.power import caution
 from edgeprobe.results.run import Headline, Results, baselines_of, each_null, nulls_of, probe_of
 
 # Sun and Kazakov's figures, for Qwen3-32B on its own τ-bench retail trajectories.
@@ -31,6 +32,7 @@ _NULLS = {
     "within_tool_pair": "Tool-pair shuffle",
     "uniform": "Uniform shuffle",
 }
+_ADDED = "this − baseline"
 _TITLES = {"direct": "Direct edges", "transitive": "Transitive-only edges"}
 _GUARDS: dict[Literal["position_trivial", "constant_features"], str] = {
     "position_trivial": " Position-trivial: position alone scores over 0.85.",
@@ -69,11 +71,12 @@ def brief(results: Results, target: Target) -> Table:
 
 def _guards(results: Headline, target: Target) -> str:
     probe = probe_of(results, target)
-    return "".join(text for key, text in _GUARDS.items() if probe and probe[key])
+    guards = "".join(text for key, text in _GUARDS.items() if probe and probe[key])
+    return guards + caution(probe["reason"] if probe else None)
 
 
 def flagged_power(result: Powered) -> str:
-    return " (underpowered)" * (result["status"] == "underpowered")
+    return f" (underpowered: {result['reason']})" if result["status"] == "underpowered" else ""
 
 
 def score_row(name: str, score: Score, compared: str = "", gap: Difference | None = None) -> Row:
@@ -105,7 +108,7 @@ def _rows(results: Headline, target: Target) -> Iterator[Row]:
     for name, baseline in baselines_of(results, target).items():
         name = name.capitalize()
         yield score_row(name, baseline, "probe − this", baseline["residual_minus_baseline"])
-        yield score_row(f"{name} + residual", baseline["joint"], "gain", baseline["contribution"])
+        yield score_row(f"{name} + residual", baseline["joint"], _ADDED, baseline["contribution"])
 
 
 def _further_rows(results: Results, target: Target) -> Iterator[Row]:
@@ -117,7 +120,7 @@ def _further_rows(results: Results, target: Target) -> Iterator[Row]:
         return
     if random:
         yield score_row("Random init", random, "probe − this", random["trained_minus_random"])
-        yield score_row("Random init + position", random["joint"], "gain", random["contribution"])
+        yield score_row("Random init + position", random["joint"], _ADDED, random["contribution"])
     if mlp := tested(results.get("mlp")):
         for name, fitted in (("MLP", mlp), ("MLP on position", mlp["position"])):
             yield score_row(name, fitted, "this − linear", fitted["mlp_minus_linear"])

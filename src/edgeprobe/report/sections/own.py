@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any, cast
 
+from edgeprobe.report.sections.finding import ladder_rows
 from edgeprobe.report.sections.headline import flagged_power, null_rows, score_row
 from edgeprobe.report.table import Cell, Number, Table, auroc, delta
 from edgeprobe.results.run import Results
+from edgeprobe.results.rungs import own_evidence
 
 
 def scorers(results: Results) -> Table:
@@ -17,6 +19,16 @@ def scorers(results: Results) -> Table:
         rows += [score_row(name, scorer, f"this − {baseline}", gap) for baseline, gap in gaps]
         rows += null_rows(name, scorer["random_label"])
     return Table("scorers", "Your scorers against the baselines and nulls", rows)
+
+
+def findings(results: Results) -> Iterator[str | Table]:
+    """Yield each scorer's sentence, and then their ladders."""
+    rows = []
+    for name, scorer in results.get("scorers", {}).items():
+        if scorer["finding"]:
+            yield scorer["finding"]["sentence"]
+            rows += ladder_rows(name, own_evidence(scorer), {})
+    yield Table("scorers_ladder", "Your scorers on the ladder", rows)
 
 
 def experiments(results: Results) -> Iterator[Table]:

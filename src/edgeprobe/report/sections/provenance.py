@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import cast
 
 from edgeprobe.graphs.oracles import CAUSAL, ORACLES
+from edgeprobe.report.limits import is_shop
 from edgeprobe.report.table import Table, counts_table
 from edgeprobe.results.estimates import tested
 from edgeprobe.results.interventions import Intervention
 from edgeprobe.results.run import EXPERIMENTS, MODES, About, Results, interventions_of
 from edgeprobe.settings import Settings
-from edgeprobe.store.layout import SITES
+from edgeprobe.store.layout import SITES, TRAJECTORIES
 from edgeprobe.utils.masking import displayable
 from edgeprobe.utils.text import shorten
 
@@ -58,7 +59,11 @@ def _grouping(about: About) -> Iterator[str]:
 
 def command(about: About) -> str:
     """Return the command that repeats a run, with files by their names alone."""
-    words = ["edgeprobe", *(["run"] if about["inputs"] else ["demo"])]
+    is_demo = not about["inputs"] and is_shop(about)
+    words = ["edgeprobe", "demo" if is_demo else "run"]
+    if not (is_demo or any(file["role"] == "log" for file in about["inputs"])):
+        # They were handed over in Python. The run folder has its own copy.
+        words.append(TRAJECTORIES)
     for file in about["inputs"]:
         if file["role"] != "beside":
             name = _as_argument(file["name"])
@@ -68,7 +73,7 @@ def command(about: About) -> str:
     if any(note.startswith("bad ") for note in about["notes"]):
         words.append("--skip-bad")
     read = about["counts"]["trajectories"]
-    if not about["inputs"]:
+    if is_demo:
         words += ["--tasks", str(read)]
         if len(kinds := about["edge_kinds"]) > 1:
             words.append("--no-shortcuts" if "number" in kinds else "--indirect")
@@ -81,9 +86,10 @@ def command(about: About) -> str:
         words += ["--chat-template", _as_argument(about["template"]["file"])]
     for name, value in about["template"]["arguments"].items():
         words += ["--template-arg", f"{name}={json.dumps(value)}"]
-    for name, default in Settings().model_dump(mode="json").items():
-        if (value := about["settings"][name]) != default or name == "oracle":
-            text = ",".join(value) if isinstance(value, list) else str(value)
+    defaults = Settings().model_dump(mode="json")
+    for name, value in about["settings"].items():
+        if value != defaults.get(name) or name == "oracle":
+            text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
             words += ["--" + name.replace("_", "-"), text]
     return displayable(shlex.join(words))
 

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from edgeprobe.report.figure import Figure, draw
 from edgeprobe.report.sections.charts import dots
 from edgeprobe.report.sections.sources import CHARTED, MEASURES, scorers_of
+from edgeprobe.report.table import HEAD_NAMES, head_name
 from edgeprobe.results.estimates import tested
 from edgeprobe.results.run import Results
 
@@ -35,21 +36,22 @@ def heads(results: Results) -> Iterator[Figure]:
 
     def paint(canvas: Canvas) -> None:
         axes = canvas.subplots()
-        edges = np.arange(len(blocks) + 1) + 0.5, np.arange(len(grid) + 1) - 0.5
+        edges = np.arange(len(blocks) + 1) - 0.5, np.arange(len(grid) + 1) - 0.5
         cells = axes.pcolormesh(*edges, grid, cmap="PuOr", vmin=0, vmax=1)
         bar = canvas.colorbar(cells, label="AUROC within tool pairs")
         if bar.solids:
             bar.solids.set(rasterized=False, edgecolor="face")
-        axes.set(xlabel="Block", ylabel="Head")
+        axes.set(xlabel="Block (L)", ylabel="Head (H)")
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(integer=True))
+            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
     if np.isfinite(grid).any():
-        times = (f"{name} ({count} of {sum(chosen.values())})" for name, count in chosen.items())
+        folds = sum(chosen.values())
+        times = (f"{head_name(head)} in {count} of {folds} folds" for head, count in chosen.items())
         note = (
             "Each head's own attention, with nothing fitted. The best cell of a map flatters; the "
-            "table's best head is chosen on other groups. As block.head, the choices were "
-            f"{', '.join(times)}."
+            "table's best head is chosen on other groups: "
+            f"{', '.join(times)}. {HEAD_NAMES}"
         )
         if (clear := relational["heads"]["above_chance"]) is not None:
             note += f" Corrected for all heads, {len(clear)} are clear of chance."

@@ -5,6 +5,7 @@ from typing import Literal, cast
 
 from edgeprobe.report.table import Number, Row, Table, auroc, delta, number
 from edgeprobe.results.estimates import Compared, Interval, Measures, Nulls, Score, tested
+from edgeprobe.results.power import FEWEST_GROUPS, caution
 from edgeprobe.results.run import Results
 
 Measure = Literal["within_tool_pair", "crossed", "crossed_like", "top1"]
@@ -20,9 +21,9 @@ _SCORERS = {
     "attention": "Attention",
     "best_head": "Best single head",
     "product_spans": "Product, output and arguments",
-    "bilinear_spans": "Bilinear, output and arguments",
+    "bilinear_spans": "Outer product, output and arguments",
     "product": "Product, calls",
-    "bilinear": "Bilinear, calls",
+    "bilinear": "Outer product, calls",
     "paper": "The paper's probe",
     "random_init": "Attention, random init",
     "surface": "Surface form",
@@ -33,6 +34,12 @@ _SCORERS = {
     "most_recent": "Most recent",
     "first_feeds_first": "First feeds first",
     "chance": "Chance",
+}
+_BESIDE_BILINEAR = {
+    "bilinear": "The bilinear probe",
+    "embedding_layer": "… on the embedding layer",
+    "random_init": "… on random weights",
+    "text": "The shape and the text comparisons",
 }
 _BY_KIND = {
     "attention": "Attention",
@@ -86,6 +93,7 @@ def sources(results: Results, *, brief: bool = False) -> Table:
         f"{counts['top1']:,} choices among like calls. String matching solves the value oracle by "
         "definition, and attention to a copied value may be no more than copying."
     )
+    note += caution(relational["reason"] if relational else None)
     return Table("sources", "Naming the source", rows, note)
 
 
@@ -98,7 +106,7 @@ def kinds(results: Results, *, brief: bool = False) -> Table:
             k: Number(s["top1"], None if brief else s["ci"], ".2f") if s else None
             for k, s in scores.items()
         }
-        label = name + " (underpowered)" * kind["underpowered"]
+        label = name + f" (underpowered: under {FEWEST_GROUPS} groups)" * kind["underpowered"]
         chance = number(kind["chance"], ".2f")
         rows.append({"Kind": label, "Choices": kind["choices"], "Chance": chance, **cells})
     note = (
@@ -106,6 +114,29 @@ def kinds(results: Results, *, brief: bool = False) -> Table:
         "that hold the same value."
     )
     return Table("kinds", "By kind of edge", rows, note)
+
+
+def bilinear(results: Results) -> Table:
+    rows: list[Row] = []
+    note = "Does the residual stream hold which output fed which call, where each of them stands?"
+    if ours := tested(results.get("bilinear")):
+        random = tested(results.get("random_init"))
+        scorers: dict[str, Measures | None] = {
+            "bilinear": ours,
+            **ours["baselines"],
+            "random_init": tested(random["bilinear"]) if random else None,
+        }
+        for key, name in _BESIDE_BILINEAR.items():
+            if scorer := scorers[key]:
+                by_kind = {
+                    f"Top-1, {kind}": Number(top1["top1"], top1["ci"], ".2f")
+                    for kind, of_kind in (ours["kinds"] or {}).items()
+                    if (top1 := of_kind["readers"].get(key))
+                }
+                rows.append({"Reader": name, **measure_cells(scorer), **by_kind})
+        gain = delta(ours["over_embedding_layer"]["bits"])
+        note += f" Beyond the shape and the embedding layer, it gains {gain} bits a pair."
+    return Table("bilinear", "The bilinear probe and its controls", rows, note)
 
 
 def saved_probe(results: Results) -> Table:

@@ -6,10 +6,17 @@ from typing import Literal
 from matplotlib.figure import Figure as Canvas
 
 from edgeprobe.report.figure import BLUE, ORANGE, Figure, draw
-from edgeprobe.report.table import Number, Row, Table, number
+from edgeprobe.report.table import HEAD_NAMES, Number, Row, Table, head_name, number
 from edgeprobe.results.estimates import tested
 from edgeprobe.results.interventions import SteeringOutcome
+from edgeprobe.results.power import FEWEST_STEERING_TASKS, caution, shortfall
 from edgeprobe.results.run import Results
+
+STEERING = (
+    "In a made-up shop task, the model looks up two orders and must refund one. The residual "
+    "stream over one span of the conversation is replaced by that of a donor, in which the user "
+    "asks for the other order. This does not depend on the run's logs."
+)
 
 
 def steering_table(results: Results) -> Table:
@@ -36,6 +43,7 @@ def steering_table(results: Results) -> Table:
 
 def knockout_table(results: Results) -> Table:
     steering = tested(results.get("steering"))
+    cuts = (tested(steering["knockouts"]) if steering else None) or []
     rows: list[Row] = [
         {
             "Heads": len(cut["heads"]),
@@ -46,7 +54,7 @@ def knockout_table(results: Results) -> Table:
             "Δ margin": Number(cut["margin"]["mean"], cut["margin"]["ci"], "+.2f"),
             "… less the random heads'": Number(beyond["mean"], beyond["ci"], "+.2f"),
         }
-        for cut in (steering and tested(steering["knockouts"])) or ()
+        for cut in cuts
         for beyond in [cut["margin_beyond_random"]]
     ]
     note = (
@@ -55,6 +63,10 @@ def knockout_table(results: Results) -> Table:
         "corrected for the rows. The margin is the right value's logit over the other source's: it "
         "can fall with no change of choice."
     )
+    if cuts:
+        heads = ", ".join(map(head_name, cuts[-1]["heads"]))
+        note += f" The heads, best first: {heads}. {HEAD_NAMES}"
+        note += caution(shortfall(cuts[-1]["tasks"], "tasks", FEWEST_STEERING_TASKS))
     return Table("knockout", "Knocking out the heads that point at the source", rows, note)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from edgeprobe.errors import UnsupportedRecord
 from edgeprobe.logs.formats.apis.openai_chat import add_message
 from edgeprobe.logs.protocol import Fit, LogFile, Placed, as_meta, has_keys, layout_if
+from edgeprobe.logs.source_schemas import fetched_schemas
 from edgeprobe.logs.tools import tool_schemas
 from edgeprobe.logs.transcript import Transcript
 
@@ -50,27 +51,31 @@ def read(record: tuple[Any, Any], file: LogFile) -> dict[str, Any]:
         raise UnsupportedRecord("this is a voice simulation, which has no turns. Give a text run")
     info = results.get("info") or {}
     environment = info.get("environment_info") or {}
+    is_solo = "solo" in (info.get("agent_info") or {}).get("implementation", "")
     transcript = Transcript(file.notes)
     if messages := simulation["messages"] or []:
         policy = simulation.get("policy") or environment.get("policy")
         if policy:
             transcript.say("system", policy)
         file.notes["simulations whose policy was not found"] += not policy
-        if "solo" in (info.get("agent_info") or {}).get("implementation", ""):
+        if is_solo:
             tickets = (t["ticket"] for t in results["tasks"] if t["id"] == simulation["task_id"])
             transcript.say("user", next(tickets, ""))
     signatures = (environment.get("tool_defs") or {}).values()
+    tools = tool_schemas(
+        [
+            {"name": t["name"], "description": t["doc"], "parameters": t["params"]}
+            for t in signatures
+        ]
+    )
+    if not (tools or is_solo):
+        tools = fetched_schemas(file, "tau2-bench", str(environment.get("domain_name") or ""))
     return {
         "id": f"{simulation['task_id']}:{simulation.get('trial') or 0}",
         "task_id": simulation["task_id"],
         "reward": (simulation.get("reward_info") or {}).get("reward"),
         "messages": transcript.add_all(messages, _add_message).messages(),
-        "tools": tool_schemas(
-            [
-                {"name": tool["name"], "description": tool["doc"], "parameters": tool["params"]}
-                for tool in signatures
-            ]
-        ),
+        "tools": tools,
         "meta": as_meta(trial=simulation.get("trial"), domain=environment.get("domain_name")),
     }
 

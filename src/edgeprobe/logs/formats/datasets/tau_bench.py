@@ -1,11 +1,13 @@
 """τ-bench result files: native tool calls, and the ReAct and act strategies."""
 
 import json
+import re
 from typing import Any
 
 from edgeprobe.logs.checks import at
 from edgeprobe.logs.formats.apis.openai_chat import add_message
 from edgeprobe.logs.protocol import Fit, LogFile, as_meta, has_keys, layout_if
+from edgeprobe.logs.source_schemas import fetched_schemas
 from edgeprobe.logs.tools import tool_schemas
 from edgeprobe.logs.transcript import Transcript
 
@@ -28,11 +30,18 @@ def read(record: Any, file: LogFile) -> dict[str, Any]:
         "task_id": record["task_id"],
         "reward": record.get("reward"),
         "messages": Transcript(file.notes).add_all(messages, add_message).messages(),
-        "tools": tool_schemas(tools),
+        "tools": tool_schemas(tools) or fetched_schemas(file, "tau-bench", _domain(traj)),
         "meta": as_meta(
             trial=trial, user_id=task["user_id"] if has_keys(task, "user_id") else None
         ),
     }
+
+
+def _domain(messages: list[Any]) -> str:
+    """A file does not name its domain, but the title of the agent's policy does."""
+    policy = _text(messages[0], "system") if messages else ""
+    title = re.match(r"# (\w+) agent policy", policy.lower())
+    return title[1] if title else ""
 
 
 def _text(message: Any, role: str) -> str:

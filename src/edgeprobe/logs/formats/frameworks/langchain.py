@@ -36,6 +36,9 @@ def _is_ours(item: dict[str, Any]) -> bool:
     calls = item.get("tool_calls")
     if isinstance(calls, list) and any(has_keys(call, "args") for call in calls):
         return True
+    # Other formats have a "system" type too, and a live conversation may so far hold nothing else.
+    if item.get("type") == "system" and "additional_kwargs" in item:
+        return True
     return "lc_kwargs" in item or item.get("type") in ("human", "ai", "constructor")
 
 

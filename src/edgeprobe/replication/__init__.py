@@ -1,0 +1,1 @@
+"""The whole paper from one recipe: its steps, and our figures beside the paper's."""
