@@ -19,6 +19,7 @@ from edgeprobe.graphs.methods import Method
 from edgeprobe.logs.checks import SINGLE_CALLS
 from edgeprobe.logs.corpus import Corpus, GivenTools, Logs
 from edgeprobe.logs.protocol import LogFormat
+from edgeprobe.logs.task_choice import GivenTasks
 from edgeprobe.models.choice import Model, ModelChoice, TemplateChoice, Tokenizer
 from edgeprobe.store.identity import identify
 from edgeprobe.store.layout import EXPLAINED
@@ -45,6 +46,7 @@ def explain(
     scheduler: str | None = None,
     tokenizer: "Tokenizer | None" = None,
     tools: GivenTools = None,
+    tasks: GivenTasks = None,
     limit: int | None = None,
     format: str | LogFormat | None = None,
     skip_bad: bool = False,
@@ -65,6 +67,7 @@ def explain(
         model: As for `run`. None takes a small model that runs on a laptop.
         call: Only these calls of each trajectory, from 0: a number, a range, "4-9" or "last".
         tool: Only the calls to these tools.
+        tasks: Only the trajectories of these tasks, as for `run`.
         text_only: Load no model. There is then no `risk`, `asked_by` or `request`.
         exact: Really delete each source from the whole context, which is far slower.
         method: Your own way to rank the `sources`.
@@ -84,7 +87,7 @@ def explain(
     selection = Selection.of(call, tool)
     template = TemplateChoice(chat_template, dict(template_args or {}))
     choice = None if text_only else ModelChoice(model, device, dtype, template, tokenizer, revision)
-    given = logs, tools, None, limit, format, skip_bad or _are_many_files(logs)
+    given = logs, tools, None, limit, format, skip_bad or _are_many_files(logs), tasks
     reading = pipeline.reading(
         *given, out=out, most_calls=SINGLE_CALLS, force=force, show_secrets=show_secrets
     )

@@ -45,6 +45,17 @@ def test_any_logs_take_one_screen_and_the_printed_command_runs(
     assert (status, story.count("Used by:")) == (0, 1)
 
 
+def test_the_printed_command_tells_one_call_of_a_file_with_many_tasks(cli, tmp_path):
+    steps = [("get", {"id": f"A{k:04}"}, f"A{k + 1:04}") for k in range(4)]
+    # The last id would also be a pattern for all, and a list.
+    records = [as_record(chain(*steps, id=name)) for name in ("one", "two", "*, one")]
+    overview = cli("explain", save(tmp_path / "log.json", records), "--text-only")[1]
+    command = overview.splitlines()[-2].partition(": edgeprobe")[2]
+    assert cli(*shlex.split(command))[1].count("Used by:") == 1
+    chosen = explaining.explain(tmp_path / "log.json", text_only=True, tasks="*, one")
+    assert {call["trajectory"] for call in chosen["explanations"]} == {"*, one"}
+
+
 def test_a_story_has_the_diff_the_whole_chain_and_the_output(cli, tmp_path):
     steps = [("get", {"id": f"A{k:04}"}, f"\x1b[31mNext:\x1b[0m A{k + 1:04}") for k in range(20)]
     edit = ("edit", {"old_text": "keep\nA0020", "new_text": "keep\nnew"}, "Edited.")

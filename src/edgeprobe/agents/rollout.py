@@ -111,5 +111,5 @@ def summarise(trajectories: list[Trajectory]) -> RolloutSummary:
         "cut_turns": sum(rollout.cut_turns for rollout in rollouts),
         "tasks_with_an_edge": sum(bool(t.edges or find_edges(t)) for t in trajectories),
         "outcomes": dict(Counter(rollout.outcome for rollout in rollouts)),
-        "failures": {t.task_id or t.id: failure_of(t) for t in trajectories if failure_of(t)},
+        "failures": {t.task: failure_of(t) for t in trajectories if failure_of(t)},
     }

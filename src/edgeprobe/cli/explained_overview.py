@@ -44,6 +44,7 @@ _REPEATED = {
     "chat_template": None,
     "format": None,
     "tools": None,
+    "tasks": None,
     "limit": None,
     "skip_bad": False,
 }
@@ -87,8 +88,11 @@ def show(explanations: Explanations, flags: Mapping[str, Any]) -> None:
         head = _wrapped(f"{len(logs):,} logs. {opening}", width, 4)
     head += _calls_to_look_at(notable, names, width)
 
-    first = notable[0].call if notable else explained["explanations"][-1]
+    place, first = notable[0][:2] if notable else (-1, explained["explanations"][-1])
     flags = {**flags, "skip_bad": bool(explained["unchecked"])}
+    # In a file of several tasks, the call's number alone would name a call of each.
+    if len({other.task for _, chains, other in logs if chains["file"] == first["file"]}) > 1:
+        flags["tasks"] = logs[place][2].task
     commands = [
         f"One call's story: {_command(first['file'], first['call'], flags)}",
         f"Every call, on a page: {displayable(str(Path(flags['out'], REPORT)))}"

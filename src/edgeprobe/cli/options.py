@@ -26,19 +26,15 @@ def switch(help: str) -> dict[str, Any]:
 
 
 class Flags:
-    """A decorator that adds flags to a command, in one panel of its help. `groups` go first."""
+    """A decorator that adds flags to a command, in one panel of its help."""
 
-    def __init__(
-        self, panel: str = "Options", /, *groups: "Flags", **flags: dict[str, Any]
-    ) -> None:
-        self.panel, self.flags, self._groups = panel, flags, groups
+    def __init__(self, panel: str = "Options", /, **flags: dict[str, Any]) -> None:
+        self.panel, self.flags = panel, flags
 
     def __call__(self, command: Command) -> Command:
         for name, settings in reversed(self.flags.items()):
             spelt = "--" + name.replace("_", "-")
             click.option(spelt, name, panel=self.panel, **settings)(command)
-        for group in reversed(self._groups):
-            group(command)
         return command
 
 
@@ -76,7 +72,7 @@ SHOW_SECRETS = Flags(show_secrets=switch("Do not mask credentials."))
 TASKS = flag("Only these tasks, as in 148,197 or 0-119 or 'Cross-*'.", "IDS")
 READING = Flags(
     "Reading",
-    Flags("Reading", tasks=TASKS),
+    tasks=TASKS,
     tools=flag("The tool schemas that the agent had.", "FILE", PATH),
     edges=flag("Your own edges, by trajectory id.", "FILE", PATH),
     limit=flag("Read only the first N trajectories.", "N", int),

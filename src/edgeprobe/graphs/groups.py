@@ -91,7 +91,7 @@ def _by_fields(trajectories: Sequence[Trajectory], fields: set[str]) -> Ints:
     histories = [_histories(trajectory) for trajectory in trajectories]
     ending_at = {history[-1]: k for k, history in enumerate(histories) if len(history) > 1}
     for k, trajectory in enumerate(trajectories):
-        keys = [("task", trajectory.task_id or trajectory.id)]
+        keys = [("task", trajectory.task)]
         if len(histories[k]) > 1:
             keys += [item for item in trajectory.meta.items() if item[0] in fields]
         for key in keys:

@@ -108,7 +108,7 @@ def read_logs(
 
 
 def _places_of_tasks(trajectories: list[Trajectory], tasks: GivenTasks) -> list[int]:
-    ids = [trajectory.task_id or trajectory.id for trajectory in trajectories]
+    ids = [trajectory.task for trajectory in trajectories]
     chosen = set(choose_tasks(ids, tasks))
     return [place for place, task in enumerate(ids) if task in chosen]
 

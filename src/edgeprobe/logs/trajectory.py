@@ -214,6 +214,11 @@ class Trajectory(Record):
             raise ValueError("an edge is listed twice")
         return self
 
+    @property
+    def task(self) -> str:
+        """The id of its task. A trajectory without one is a task of its own."""
+        return self.task_id or self.id
+
     def steps(self) -> list[Step]:
         """Return the calls in order, each as an object with its `call` and its `output`."""
         answers = {

@@ -23,7 +23,7 @@ def transfer(source: Study, target: Study, *, same_benchmark: bool) -> Transfer:
     labels = np.r_[source.labels(), target.labels()]
     theirs = target.run.trajectories
     if not same_benchmark:
-        theirs = [t.model_copy(update={"task_id": f"\0{t.task_id or t.id}"}) for t in theirs]
+        theirs = [t.model_copy(update={"task_id": f"\0{t.task}"}) for t in theirs]
     both = source.data + replace(target.data, trajectories=theirs)
     table = both.table
     scored = np.arange(len(table)) >= len(source.table)

@@ -66,7 +66,7 @@ def live(
             try:
                 if name not in journal.done:
                     fork = Fork(clean, variant.call, variant.edit.output)
-                    played = loop.play(clean.task_id or clean.id, fork)
+                    played = loop.play(clean.task, fork)
                     journal.add(played.model_copy(update={"id": name}))
                 variants.append(replace(variant, trajectory=journal.done[name]))
             except Diverged:
