@@ -13,6 +13,7 @@ from pathlib import Path
 
 from edgeprobe.report import comparison
 from edgeprobe.report.glossary import TERMS
+from edgeprobe.report.replication import claims, headline
 from edgeprobe.report.sections import counterfactual, finding, patching, sources, steering
 from edgeprobe.report.table import Number, Table, auroc, delta, number, show
 from edgeprobe.results.rungs import evidence_of
@@ -289,6 +290,8 @@ def confirmed():
 
 
 TABLES = {
+    "headline": lambda: headline(load("replication")).records,
+    "claims": lambda: claims(load("replication")).records,
     "corpora": corpora,
     "probe": lambda: findings("probe"),
     "attention": lambda: findings("relational"),
