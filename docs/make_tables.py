@@ -15,6 +15,7 @@ from edgeprobe.report import comparison
 from edgeprobe.report.glossary import TERMS
 from edgeprobe.report.replication import claims, headline
 from edgeprobe.report.sections import counterfactual, finding, patching, sources, steering
+from edgeprobe.report.sizes import size_table
 from edgeprobe.report.table import Number, Table, auroc, delta, number, show
 from edgeprobe.results.rungs import evidence_of
 
@@ -153,6 +154,11 @@ def attention_by_run():
         cells = {name: number(scorer["top1"], ".2f") for name, scorer in scorers.items()}
         cells["Attention"] = Number(found["top1"], found["top1_ci"], ".2f")
         yield {"Run": label, "Choices": found["counts"]["top1"]} | cells
+
+
+def sizes(log):
+    names = "Run", "The probe's AUROC", "The paper's probe", "Attention", "Bilinear probe"
+    return columns(size_table(load(f"sizes-{log}")), *names)
 
 
 def shares(prefix):
@@ -299,6 +305,7 @@ TABLES = {
     "transitive": lambda: findings("transitive"),
     "bilinear": lambda: findings("bilinear"),
     "bilinear_choices": bilinear_and_text,
+    "bfcl_sizes": lambda: sizes("bfcl"),
     "groupings": both_groupings,
     "top1": attention_by_run,
     "sources": lambda: columns(
