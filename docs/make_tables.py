@@ -305,6 +305,7 @@ TABLES = {
     "transitive": lambda: findings("transitive"),
     "bilinear": lambda: findings("bilinear"),
     "bilinear_choices": bilinear_and_text,
+    "shop_sizes": lambda: sizes("shop"),
     "bfcl_sizes": lambda: sizes("bfcl"),
     "groupings": both_groupings,
     "top1": attention_by_run,
