@@ -236,3 +236,16 @@ def pair_table(trajectories, graphs=None):
     return PairData(
         trajectories, graphs, np.arange(sum(len(t.steps()) for t in trajectories))
     ).table
+
+
+def convergence_of(solver, monkeypatch):
+    """Return a list that gains, for each call of the solver's `solve`, whether it converged."""
+    converged, solve = [], solver.solve
+
+    def spy(*arguments):
+        solution = solve(*arguments)
+        converged.append(solution is not None)
+        return solution
+
+    monkeypatch.setattr(solver, "solve", spy)
+    return converged

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from support import convergence_of
 
 from edgeprobe.probes import fits, leave_out
 from edgeprobe.probes.features import as_matrix, columns_of, pair_features
@@ -31,15 +32,7 @@ def problem(rate=0.3):
 @pytest.fixture
 def corrected(monkeypatch):
     """Whether each correction converged."""
-    found, solve = [], leave_out.LeaveOutSolver.solve
-
-    def spy(*arguments):
-        logits = solve(*arguments)
-        found.append(logits is not None)
-        return logits
-
-    monkeypatch.setattr(leave_out.LeaveOutSolver, "solve", spy)
-    return found
+    return convergence_of(leave_out.LeaveOutSolver, monkeypatch)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from support import convergence_of
 
 from edgeprobe import cross_validate
 from edgeprobe.probes import costs, fits, low_rank, relational, solver
@@ -146,16 +147,8 @@ def test_bad_arguments_are_named(name, value):
 @pytest.fixture
 def by_low_rank(monkeypatch):
     """Whether each of its batches converged."""
-    converged, solve = [], low_rank.LowRankSolver.solve
-
-    def spy(*arguments):
-        weights = solve(*arguments)
-        converged.append(weights is not None)
-        return weights
-
-    monkeypatch.setattr(low_rank.LowRankSolver, "solve", spy)
     monkeypatch.setattr(costs.Costs, "low_rank_pays", lambda *_, **__: True)
-    return converged
+    return convergence_of(low_rank.LowRankSolver, monkeypatch)
 
 
 @pytest.mark.usefixtures("either_path")
