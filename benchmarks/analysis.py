@@ -1,10 +1,10 @@
-"""The analysis's time and memory on a synthetic run, which needs no model.
+"""The analysis's time and memory on a synthetic run, which needs no language model.
 
     python benchmarks/analysis.py --out DIR [-- FLAGS OF ANALYZE]
 
-By default the run has the size of the paper's on ToolHop with Qwen3-32B. It is written once, and
-kept in DIR, where it takes 32 GB. The analysis is the command itself, in a process of its own, with
-the default settings and every experiment that loads no model.
+By default the run has the size of the paper's on ToolHop with Qwen3-32B. It is written once, with
+other vectors for the random-init control, and kept in DIR, where it takes 64 GB. The analysis is
+the command itself, in a process of its own, with the default settings and every experiment.
 """
 
 import argparse
@@ -90,12 +90,18 @@ def write_run(folder, tasks, blocks, width, heads):
         calls=len(calls),
         heads=[heads] * blocks,
     )
+    for place in (folder / layout.RANDOM_INIT.format(seed=0), folder):
+        write_shards(place, manifest, calls, rng)
+        (place / layout.LAYOUTS).write_bytes(layouts)
+        (place / layout.TRAJECTORIES).write_bytes(data)
+
+
+def write_shards(folder, manifest, calls, rng):
+    sizes = manifest.model.blocks, manifest.model.width, manifest.heads[0]
     for first in range(0, len(calls), SHARD_CALLS):
         some = enumerate(calls[first : first + SHARD_CALLS], first)
-        shard = {number: call_tensors(*call, blocks, width, heads, rng) for number, call in some}
+        shard = {number: call_tensors(*call, *sizes, rng) for number, call in some}
         manifest = add_shard(folder, manifest, shard)
-    (folder / layout.LAYOUTS).write_bytes(layouts)
-    (folder / layout.TRAJECTORIES).write_bytes(data)
 
 
 def main():
@@ -112,7 +118,7 @@ def main():
         write_run(folder, **sizes)
     # Or the profile would show an earlier analysis's experiments too.
     (folder / layout.RESULTS).unlink(missing_ok=True)
-    total, memory = measured("analyze", folder, "--skip", "embedding", *options.flags)
+    total, memory = measured("analyze", folder, *options.flags)
 
     about = json.loads((folder / layout.RESULTS).read_text())["about"]
     print(", ".join(f"{count:,} {name}" for name, count in about["counts"].items()))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 def measured(*arguments):
     """Seconds, and the resident peak in GB."""
-    command = [sys.executable, "-m", "edgeprobe", *map(str, arguments), "--skip", "random_init"]
+    command = [sys.executable, "-m", "edgeprobe", *map(str, arguments)]
     started = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
@@ -42,7 +42,9 @@ def main():
         "analyze": lambda size: ["analyze", folders[size]],
     }
     for name, command in commands.items():
-        (few, small), (many, large) = (measured(*command(size)) for size in options.sizes)
+        (few, small), (many, large) = (
+            measured(*command(size), "--skip", "random_init") for size in options.sizes
+        )
         print(
             f"{name}: {few:.0f} s and {small:.2f} GB, then {many:.0f} s ({many / few:.1f}×) "
             f"and {large:.2f} GB ({large / small:.2f}×)"

@@ -89,7 +89,7 @@ class RunFolder:
         is_whole = (
             control.manifest.tokens_sha256 == self.manifest.tokens_sha256
             and len(control.call_numbers) == len(self.call_numbers)
-            and all(is_intact(folder / s.file, s.sha256) for s in control.manifest.shards)
+            and all(control._is_intact(s.file, s.sha256) for s in control.manifest.shards)
         )
         return control if is_whole else None
 
@@ -218,13 +218,17 @@ class RunFolder:
                 yield list(shard.calls), file
 
     def _checked(self, name: str, checksum: str) -> Path:
-        """Return a file's path. It is hashed again only if it has been written since."""
+        if not self._is_intact(name, checksum):
+            raise self._damaged(name)
+        return self.folder / name
+
+    def _is_intact(self, name: str, checksum: str) -> bool:
+        """Hash a file, unless it has passed before and has not been written since."""
         path = self.folder / name
         state = (name, checksum, path.is_file() and path.stat().st_mtime_ns)
-        if state not in self._intact and not is_intact(path, checksum):
-            raise self._damaged(name)
-        self._intact.add(state)
-        return path
+        if state not in self._intact and is_intact(path, checksum):
+            self._intact.add(state)
+        return state in self._intact
 
     def _damaged(self, name: str) -> EdgeprobeError:
         return EdgeprobeError(
