@@ -9,7 +9,7 @@ from typing import Final, Literal
 from matplotlib.figure import Figure as Canvas
 
 from edgeprobe.graphs.pairs import TARGETS
-from edgeprobe.report.figure import BLUE, GREEN, GREY, INK, ORANGE, PINK, Figure, draw
+from edgeprobe.report.figure import BLUE, GREEN, GREY, INK, MARKERS, ORANGE, PINK, Figure, draw
 from edgeprobe.report.page import Sections, write_page
 from edgeprobe.report.sections.sources import CHARTED, MEASURES, measure, measure_cells
 from edgeprobe.report.sizes import size_curves, size_table
@@ -195,12 +195,13 @@ def _trend(comparison: Comparison) -> Iterator[Figure]:
     ]
 
     def paint(canvas: Canvas) -> None:
-        axes = canvas.subplots()
-        for run, x, gap in runs:
-            weak = "transitive: underpowered" in run["guards"]
-            axes.plot([x, x], gap["ci"], color=BLUE)
-            axes.plot(x, gap["delta"], "o", color=BLUE, fillstyle="none" if weak else "full")
-            axes.annotate(_label(run), (x, gap["delta"]), (6, 4), textcoords="offset points")
+        axes, points = canvas.subplots(), []
+        for (run, x, gap), colour, marker in zip(runs, cycle(_COLOURS), cycle(MARKERS)):
+            fill = "none" if "transitive: underpowered" in run["guards"] else "full"
+            axes.plot([x, x], gap["ci"], color=colour)
+            points += axes.plot(x, gap["delta"], marker, color=colour, fillstyle=fill)
+        labels = [_label(run) for run, *_ in runs]
+        canvas.legend(points, labels, loc="outside lower center", ncols=4)
         axes.axhline(0, color=INK, linewidth=0.6, linestyle=":")
         axes.margins(x=0.25)
         axes.set(xlabel="Position's AUROC", ylabel="Probe − position")
@@ -217,7 +218,7 @@ def _profiles(comparison: Comparison) -> Iterator[Figure]:
     def paint(canvas: Canvas) -> None:
         panels = canvas.subplots(1, 2, sharey=True)
         for axes, target in zip(panels, TARGETS, strict=True):
-            for run, colour, marker in zip(comparison["depths"], cycle(_COLOURS), cycle("os^D")):
+            for run, colour, marker in zip(comparison["depths"], cycle(_COLOURS), cycle(MARKERS)):
                 line = {
                     at["depth"]: score["auroc"] for at in run["profile"] if (score := at[target])
                 }

@@ -15,6 +15,8 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 # Okabe and Ito's colours, which stay apart under colour blindness.
 BLUE, ORANGE, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 GREY, INK = "#808080", "#1c1f24"
+# Points are told apart by a legend, since labels beside them would overlap.
+MARKERS = "os^DvP*X"
 _VARIABLES = {BLUE: "blue", ORANGE: "orange", GREEN: "green", INK: "ink"}
 _STYLE: dict[Any, Any] = {
     "font.size": 9,

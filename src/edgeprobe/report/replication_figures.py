@@ -1,12 +1,14 @@
 """The paper's figures whose values it gives, drawn with ours beside them."""
 
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Literal
 
 from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
 
 from edgeprobe.graphs.pairs import TARGETS
-from edgeprobe.report.figure import BLUE, GREY, INK, ORANGE, Figure, draw
+from edgeprobe.report.figure import BLUE, GREY, INK, MARKERS, ORANGE, Figure, draw
 from edgeprobe.results.replication import Replication
 
 PAPER, OURS, STRICT = "The paper's", "Ours, its settings", "Ours, stricter"
@@ -49,33 +51,35 @@ def layer_figure(replication: Replication) -> Iterator[Figure]:
 def trend_figure(replication: Replication) -> Iterator[Figure]:
     points = {
         side: [
-            (number, position["value"], gain, "transitive: underpowered" in scores["guards"])
-            for number, row in enumerate(replication["benchmarks"], 1)
+            (row["title"], position["value"], gain, "transitive: underpowered" in scores["guards"])
+            for row in replication["benchmarks"]
             if (scores := row[side])
             and (position := scores["position"])
             and (gain := scores["gain"])
         ]
         for side in SIDES
     }
+    titles = dict.fromkeys(title for side in SIDES for title, *_ in points[side])
+    markers = dict(zip(titles, cycle(MARKERS)))
 
     def paint(canvas: Canvas) -> None:
         panels = canvas.subplots(1, len(SIDES), sharex=True, sharey=True)
         for axes, (side, label) in zip(panels, SIDES.items(), strict=True):
-            colour, mark = _STYLES[side]
-            for number, x, gain, is_weak in points[side]:
+            colour, _ = _STYLES[side]
+            for title, x, gain, is_weak in points[side]:
                 fill = "none" if is_weak else "full"
                 axes.plot([x, x], gain["ci"] or [gain["value"]] * 2, color=colour, linewidth=1)
-                axes.plot(x, gain["value"], mark, color=colour, fillstyle=fill, markersize=5)
-                axes.annotate(str(number), (x, gain["value"]), (4, 3), textcoords="offset points")
+                axes.plot(x, gain["value"], markers[title], color=colour, fillstyle=fill)
             axes.axhline(0, color=INK, linewidth=0.6, linestyle=":")
             axes.margins(x=0.1)
             axes.set(title=label, xlabel="Position's AUROC")
         panels[0].set_ylabel("Probe − position")
+        keys = [Line2D([], [], marker=mark, color=INK, linewidth=0) for mark in markers.values()]
+        canvas.legend(keys, list(markers), loc="outside lower center", ncols=4)
 
     if points["ours"]:
-        named = (f"{k} {row['title']}" for k, row in enumerate(replication["benchmarks"], 1))
         note = (
-            f"{', '.join(named)}. Transitive-only edges; hollow points are underpowered. Position "
-            "stands on both axes, which alone makes the points fall, so no trend is fitted."
+            "Transitive-only edges; hollow points are underpowered. Position stands on both axes, "
+            "which alone makes the points fall, so no trend is fitted."
         )
-        yield draw("figure_4", "Figure 4: the gain against position", note, 3.2, paint)
+        yield draw("figure_4", "Figure 4: the gain against position", note, 3.6, paint)
