@@ -5,6 +5,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from edgeprobe.logs.trajectory import Call, Message
+
 HANG = "hang"
 
 
@@ -15,6 +17,18 @@ def completion(content=None, finish_reason="stop", **functions):
     ]
     message = {"role": "assistant", "content": content, "tool_calls": calls}
     return 200, {"choices": [{"index": 0, "message": message, "finish_reason": finish_reason}]}
+
+
+def scripted(script, request):
+    """Answer with the turn that a function of the conversation gives."""
+
+    def message(turn):
+        functions = [call["function"] for call in turn.get("tool_calls", ())]
+        calls = [Call(name=f["name"], arguments=json.loads(f["arguments"])) for f in functions]
+        return Message(role=turn["role"], content=turn["content"] or "", calls=calls)
+
+    said = script([*map(message, request["messages"])])
+    return completion(said.content, **{c.name: json.dumps(c.arguments) for c in said.calls})
 
 
 class Server(ThreadingHTTPServer):

@@ -2,9 +2,13 @@
 
 import json
 import shutil
+from functools import partial
 
 import pytest
+from distributed import LocalCluster
 from support import HOSTILE, QUICK
+from support_agents import guided_clerk
+from support_server import scripted, serving
 
 import edgeprobe
 from edgeprobe import EdgeprobeError, replicate
@@ -89,6 +93,28 @@ def test_it_goes_on_from_what_is_there(own, monkeypatch, cli):
     assert status == 0
     assert "ToolHop. It is not in this recipe." in out
     assert "\x1b" not in out
+
+
+def test_a_cluster_and_a_busy_server_give_what_one_task_at_a_time_does(own, tmp_path, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    live = 'environment = "shop-guided"\nlimit = 6\nperturb = { live = true, kinds = ["empty"] }'
+    own["recipe"].write_text(RECIPE.replace('files = ["first.jsonl"]', live), encoding="utf-8")
+
+    def figures(name, **elsewhere):
+        result = replicate(**own | {"out": tmp_path / name}, **elsewhere)
+        assert not [step for step in result["undone"] if "retail" in step]
+        results = json.loads((tmp_path / name / "runs/retail/results.json").read_bytes())
+        return results["direct"], results["counterfactual"]["live"]["kinds"]["empty"]
+
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        serving(partial(scripted, guided_clerk)) as url,
+        LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **loopback) as cluster,
+    ):
+        serial = figures("serial", server=url, concurrency=1)
+        assert figures("spread", server=url, scheduler=cluster.scheduler_address) == serial
+        assert serial[1]["replanned"] == serial[1]["effective_n"] > 0
+        assert cluster.scheduler.n_tasks > 6
 
 
 def test_a_dry_run_counts_tokens_without_weights(own, tmp_path, cli):

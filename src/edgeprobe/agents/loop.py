@@ -76,15 +76,15 @@ class AgentLoop:
     def play(self, task_id: str, fork: Fork | None = None) -> Trajectory:
         return _Episode(self, task_id, fork).run()
 
-    def attempt(self, task_id: str) -> Trajectory:
+    def attempt(self, task_id: str, fork: Fork | None = None) -> Trajectory:
         """Play a task. If it fails, return what there is of it, with the reason."""
-        episode = _Episode(self, task_id, None)
+        episode = _Episode(self, task_id, fork)
         try:
             return episode.run()
         except TaskFailed as error:
             reason = str(error)
         except Exception as error:  # An environment's own code can raise anything.
-            if isinstance(error, EdgeprobeError) or is_out_of_memory(error):
+            if isinstance(error, EdgeprobeError | Diverged) or is_out_of_memory(error):
                 raise
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = f"{Path(frame.filename).name}, line {frame.lineno}"

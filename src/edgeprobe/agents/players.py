@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from edgeprobe.agents.environment import Environment
 from edgeprobe.agents.environments import NAMES, make_environment
@@ -20,6 +20,8 @@ from edgeprobe.models.choice import ModelChoice
 CONCURRENCY = 16
 # Each episode holds a connection, and many systems allow a process 1,024 open files.
 _MOST_AT_ONCE = 512
+
+T = TypeVar("T")
 
 
 class Players(Protocol):
@@ -51,37 +53,35 @@ class LocalPlayers:
 
     def attempt(self, task: str) -> Trajectory:
         """Play one task. Any thread may call this, and waits if enough others are playing."""
-        with self._places:
-            if self._concurrency == 1:
-                return self._loop.attempt(task)
-            if not hasattr(self._thread, "loop"):
-                self._thread.loop = replace(self._loop, environment=self._new_environment())
-            loop: AgentLoop = self._thread.loop
-            return loop.attempt(task)
+        return self._run_one(partial(AgentLoop.attempt, task_id=task))
 
     def play(self, tasks: Sequence[str]) -> Generator[Trajectory, None, None]:
+        return self.run([partial(AgentLoop.attempt, task_id=task) for task in tasks])
+
+    def run(self, episodes: Sequence[Callable[[AgentLoop], T]]) -> Generator[T, None, None]:
+        """Call each episode with a loop that is free, and yield the results in any order."""
         if self._concurrency == 1:
-            yield from map(self.attempt, tasks)
+            yield from map(self._run_one, episodes)
             return
-        waiting, stopped = SimpleQueue[str](), threading.Event()
-        ended = SimpleQueue[Trajectory | BaseException]()
-        for task in tasks:
-            waiting.put(task)
+        waiting, stopped = SimpleQueue[Callable[[AgentLoop], T]](), threading.Event()
+        ended = SimpleQueue[T | BaseException]()
+        for episode in episodes:
+            waiting.put(episode)
 
         def work() -> None:
             try:
                 with suppress(Empty):
                     while not stopped.is_set():
-                        ended.put(self.attempt(waiting.get_nowait()))
+                        ended.put(self._run_one(waiting.get_nowait()))
             except BaseException as error:
                 stopped.set()
                 ended.put(error)
 
         try:
             # Not an executor's threads, for which Ctrl-C would wait until their requests end.
-            for _ in tasks[: self._concurrency]:
+            for _ in episodes[: self._concurrency]:
                 threading.Thread(target=work, daemon=True).start()
-            for _ in tasks:
+            for _ in episodes:
                 if isinstance(result := ended.get(), BaseException):
                     raise result
                 yield result
@@ -90,6 +90,14 @@ class LocalPlayers:
 
     def close(self) -> None:
         self._loop.close()
+
+    def _run_one(self, episode: Callable[[AgentLoop], T]) -> T:
+        with self._places:
+            if self._concurrency == 1:
+                return episode(self._loop)
+            if not hasattr(self._thread, "loop"):
+                self._thread.loop = replace(self._loop, environment=self._new_environment())
+            return episode(self._thread.loop)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The `rollout` command's work: play the tasks that a file lacks, and add them to it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -38,7 +38,9 @@ def roll_out(
         _play(players, journal, tasks)
         journal.sort(offered)
         summary = summarise(list(journal.done.values()))
-    _show_faults(summary)
+    show_failures(summary["failures"], summary["tasks"], "rollout")
+    if summary["cut_turns"]:
+        log.warning("Turns that were cut off at the token limit: %s", summary["cut_turns"])
     return summary
 
 
@@ -82,15 +84,14 @@ def _play(players: Players, journal: Journal, tasks: Sequence[str]) -> None:
                 )
 
 
-def _show_faults(summary: RolloutSummary) -> None:
-    if failures := list(summary["failures"].items()):
-        if len(failures) == summary["tasks"]:
+def show_failures(reasons: Mapping[str, str], tasks: int, command: str) -> None:
+    """Warn of those of so many tasks that failed, or raise an error if all did."""
+    if failures := list(reasons.items()):
+        if len(failures) == tasks:
             raise EdgeprobeError(
                 f"Every task failed. The first was {failures[0][0]}: {failures[0][1]} "
                 "Mend that, and start the same command again."
             )
         for task, reason in failures[:_FAILURES_SHOWN]:
             log.warning("%s failed: %s", task, reason)
-        log.warning("Tasks that failed: %s. The same command tries them again", len(failures))
-    if summary["cut_turns"]:
-        log.warning("Turns that were cut off at the token limit: %s", summary["cut_turns"])
+        log.warning("Tasks that failed: %s. `%s` tries them again", len(failures), command)

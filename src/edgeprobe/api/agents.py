@@ -106,6 +106,7 @@ def perturb(
     user_server: str | None = None,
     timeout: float = 600,
     retries: int = 3,
+    concurrency: int | None = None,
     model: "Model | None" = None,
     tokenizer: "Tokenizer | None" = None,
     chat_template: StrPath | None = None,
@@ -118,6 +119,7 @@ def perturb(
 
     Args:
         live: The environment of the run's rollout. Without it, the later calls are held fixed.
+        concurrency: How many live forks are played at once against a server, as in `rollout`.
         model: The run's model, if it has moved or is loaded.
         site: The run's site, if it is your own.
 
@@ -125,7 +127,7 @@ def perturb(
         >>> perturb("runs/a", kinds=["empty", "swap"])["counterfactual"]
     """
     read_manifest(path := Path(folder))
-    if live is None and (tasks or split or run_tool_code or server or user_server):
+    if live is None and (tasks or split or run_tool_code or server or user_server or concurrency):
         raise EdgeprobeError("Those flags are for a live agent. Name its environment with --live.")
 
     from edgeprobe.experiments.interventions.perturb import perturb_run
@@ -139,7 +141,7 @@ def perturb(
         pipeline.using_runs([path], path, force, show_secrets),
         pipeline.adding_results(path, "perturb") as checkpoints,
     ):
-        return perturb_run(path, checkpoints, choice, options, kinds, limit, site)
+        return perturb_run(path, checkpoints, choice, options, concurrency, kinds, limit, site)
 
 
 def patch(

@@ -232,6 +232,7 @@ class Plan:
         if benchmark.perturb.live:
             options |= {"live": benchmark.environment, "split": benchmark.split}
             options |= {"tasks": files[0] if files else None, "server": machine.server}
+            options["concurrency"] = machine.concurrency if machine.server else None
             options["run_tool_code"] = machine.run_tool_code
         perform = partial(agents.perturb, analysis.product.parent, **options)
         recorded = benchmark.perturb.model_dump()

@@ -35,6 +35,7 @@ _ENVIRONMENT = Flags(
     run_tool_code=switch("Allow ToolHop's Python functions to run."),
     server=flag("An OpenAI-compatible server that runs the agent.", "URL"),
     user_server=flag("One that runs the simulated user.", "URL"),
+    concurrency=flag("Tasks at once, against a server.", "N", int, show_default=str(CONCURRENCY)),
     timeout=flag("For each request to a server.", "SECONDS", float, default=600),
     retries=flag("Of a request that fails.", "N", default=3),
 )
@@ -58,8 +59,7 @@ _SAMPLING = {
 )
 @_ENVIRONMENT
 @Flags(
-    "Many at once",
-    concurrency=flag("Tasks at once, against a server.", "N", int, show_default=str(CONCURRENCY)),
+    "Many machines",
     scheduler=flag("Play the tasks on a Dask cluster's workers.", "ADDRESS"),
     shard=flag("Play part K of N, from 1. The same command without it joins them.", "K/N"),
 )

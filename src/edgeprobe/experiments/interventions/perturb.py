@@ -3,12 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from edgeprobe.agents.loop import AgentLoop
-from edgeprobe.agents.rollout import RolloutOptions, build_loop
+from edgeprobe.agents.players import Cast, LocalPlayers
+from edgeprobe.agents.rollout import RolloutOptions
 from edgeprobe.capturing.corpus import capture_corpus
 from edgeprobe.capturing.repeating import check_repeats
 from edgeprobe.capturing.sites import Site
@@ -39,6 +40,7 @@ def perturb_run(
     checkpoints: Checkpoints,
     model: ModelChoice,
     options: RolloutOptions | None,
+    concurrency: int | None,
     kinds: Iterable[str],
     limit: int | None,
     site: Site | None,
@@ -51,15 +53,15 @@ def perturb_run(
         raise EdgeprobeError(f"Give the function of the site {study.settings.site} with site=.")
     recorded = RecordedModel.of_run(study.run.manifest, model)
     check_repeats(study.run, recorded.checkpoint, model.device)
-    loop = _recorded_loop(study, recorded, options) if options else None
+    players = _recorded_players(study, recorded, options, concurrency) if options else None
     writer = ResultsWriter(study)
     with writer.entry("counterfactual"):
-        tried = attempt(_perturb, study, recorded, loop, chosen, limit, site)
+        tried = attempt(_perturb, study, recorded, players, chosen, limit, site)
         result = cast(Counterfactual | Untested, tried)
-        environment = loop.setup.environment if loop else None
+        environment = players.setup.environment if players else None
         result["options"] = {"live": environment, "kinds": ",".join(chosen), "limit": limit}
         earlier = writer.results.get("counterfactual", {})
-        modes = {m: earlier[m] for m in MODES if m in earlier} | {MODES[bool(loop)]: result}
+        modes = {m: earlier[m] for m in MODES if m in earlier} | {MODES[bool(players)]: result}
         is_testable = any(map(tested, modes.values()))
         writer.results["counterfactual"] = cast(
             Counterfactuals, modes if is_testable else {**modes, **result}
@@ -67,7 +69,9 @@ def perturb_run(
     return writer.results
 
 
-def _recorded_loop(study: Study, recorded: RecordedModel, options: RolloutOptions) -> AgentLoop:
+def _recorded_players(
+    study: Study, recorded: RecordedModel, options: RolloutOptions, concurrency: int | None
+) -> LocalPlayers:
     """Rebuild the agent and environment of the run's rollout, and check them against it."""
     setups = [t.rollout.setup if t.rollout else None for t in study.run.trajectories]
     if (setup := setups[0]) is None or any(other != setup for other in setups):
@@ -92,22 +96,23 @@ def _recorded_loop(study: Study, recorded: RecordedModel, options: RolloutOption
     )
     user_model = setup.user.model if setup.user and setup.user != setup.agent else None
     agent = replace(agent, revision=None) if options.server else agent
-    loop = build_loop(replace(options, user_model=user_model), agent, setup.sampling)
+    options = replace(options, user_model=user_model)
+    players = Cast(options, agent, setup.sampling, concurrency).players()
     # A local model may have moved to another folder; its revision says which it is.
     names = {"agent": {"model"}, "user": {"model"}}
-    ours, theirs = (s.model_dump(exclude=names) for s in (loop.setup, setup))
+    ours, theirs = (s.model_dump(exclude=names) for s in (players.setup, setup))
     if differing := [name for name in theirs if ours[name] != theirs[name]]:
         raise EdgeprobeError(
             f"The rollout had another {differing[0].replace('_sha256', ' file')} "
             f"({theirs[differing[0]]}). Give what `edgeprobe rollout` was given."
         )
-    return loop
+    return players
 
 
 def _perturb(
     study: Study,
     recorded: RecordedModel,
-    loop: AgentLoop | None,
+    players: LocalPlayers | None,
     kinds: Sequence[Kind],
     limit: int | None,
     site: Site | None,
@@ -116,17 +121,22 @@ def _perturb(
     clean, notes = study.run.trajectories, Counter[str]()
     with_placebo = choose([*kinds, "none"], KINDS, "perturbation")
     perturbed = variants.teacher_forced(clean, with_placebo, study.settings, limit, notes)
-    # Named by its contents, so that a stopped command goes on and another never mixes with it.
-    plan = trajectories_sha256(variant.trajectory for variant in perturbed)
-    facts = [plan, bool(loop)] + [name_of(site)] * bool(site)
-    name = sha256(json.dumps(facts).encode())[:12]
-    folder = study.run.folder / COUNTERFACTUALS
-    if loop and perturbed:
-        perturbed = variants.live(clean, perturbed, loop, folder / f"{name}.jsonl", notes)
-        loop.close()
+    parent, is_live = study.run.folder / COUNTERFACTUALS, bool(players)
+    if players and perturbed:
+        journal = parent / f"{_name(perturbed, is_live, site)}.jsonl"
+        with closing(players):
+            perturbed = variants.live(clean, perturbed, players, journal, notes)
     if not perturbed:
         causes = "; ".join(f"{note}: {count}" for note, count in (+notes).items())
         raise Untestable(f"no trajectory can be perturbed ({causes})")
     corpus = Corpus([variant.trajectory for variant in perturbed])
-    capture_corpus(corpus, recorded.choice, folder / name, relational=False, site=site)
-    return measure(study, perturbed, RunFolder(folder / name), notes, live=bool(loop), shown=kinds)
+    folder = parent / _name(perturbed, is_live, site)
+    capture_corpus(corpus, recorded.choice, folder, relational=False, site=site)
+    return measure(study, perturbed, RunFolder(folder), notes, live=is_live, shown=kinds)
+
+
+def _name(perturbed: Sequence[variants.Variant], is_live: bool, site: Site | None) -> str:
+    """Name files by their contents, so that a stopped command goes on and no other mixes in."""
+    checksum = trajectories_sha256(variant.trajectory for variant in perturbed)
+    facts = [checksum, is_live] + [name_of(site)] * bool(site)
+    return sha256(json.dumps(facts).encode())[:12]

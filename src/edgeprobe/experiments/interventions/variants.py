@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from edgeprobe.agents.journal import open_journal
 from edgeprobe.agents.loop import AgentLoop, Diverged, Fork
+from edgeprobe.agents.players import LocalPlayers
+from edgeprobe.agents.recording import show_failures
 from edgeprobe.experiments.interventions.edits import Edit, Editor
-from edgeprobe.logs.trajectory import Trajectory
+from edgeprobe.logs.trajectory import Trajectory, failure_of
 from edgeprobe.results.interventions import Kind
 from edgeprobe.settings import Settings
 from edgeprobe.utils.progress import progress
@@ -55,21 +59,40 @@ def teacher_forced(
 def live(
     trajectories: Sequence[Trajectory],
     planned: Sequence[Variant],
-    loop: AgentLoop,
+    players: LocalPlayers,
     path: Path,
     notes: Counter[str],
 ) -> list[Variant]:
-    variants = []
-    with open_journal(path, loop.setup) as journal, progress("Forking", len(planned)) as advance:
-        for variant in planned:
-            clean, name = trajectories[variant.clean], variant.trajectory.id
-            try:
-                if name not in journal.done:
-                    fork = Fork(clean, variant.call, variant.edit.output)
-                    played = loop.play(clean.task, fork)
-                    journal.add(played.model_copy(update={"id": name}))
-                variants.append(replace(variant, trajectory=journal.done[name]))
-            except Diverged:
-                notes["replays in which the environment answered otherwise than recorded"] += 1
-            advance(1)
+    """Play the forks that the file at `path` lacks, and return those that reached their end."""
+    with open_journal(path, players.setup) as journal:
+        ended = {name for name, played in journal.done.items() if not failure_of(played)}
+        forks = [
+            partial(_play_fork, trajectories[variant.clean], variant)
+            for variant in planned
+            if variant.trajectory.id not in ended
+        ]
+        with progress("Forking", len(forks)) as advance, closing(players.run(forks)) as outcomes:
+            for outcome in outcomes:
+                if outcome:
+                    journal.add(outcome)
+                advance(1)
+    variants, failures = [], {}
+    for variant in planned:
+        if not (played := journal.done.get(variant.trajectory.id)):
+            notes["replays in which the environment answered otherwise than recorded"] += 1
+        elif failure := failure_of(played):
+            notes[f"{variant.kind}: forks that failed"] += 1
+            failures[f"{played.task} ({variant.kind})"] = failure
+        else:
+            variants.append(replace(variant, trajectory=played))
+    show_failures(failures, len(failures) + len(variants), "perturb")
     return variants
+
+
+def _play_fork(clean: Trajectory, variant: Variant, loop: AgentLoop) -> Trajectory | None:
+    """Return None if the environment does not repeat what was recorded."""
+    try:
+        played = loop.attempt(clean.task, Fork(clean, variant.call, variant.edit.output))
+    except Diverged:
+        return None
+    return played.model_copy(update={"id": variant.trajectory.id})
