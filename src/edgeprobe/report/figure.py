@@ -16,7 +16,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 BLUE, ORANGE, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 GREY, INK = "#808080", "#1c1f24"
 # Points are told apart by a legend, since labels beside them would overlap.
-MARKERS = "os^DvP*X"
+MARKERS = "os^DvP<>"
 _VARIABLES = {BLUE: "blue", ORANGE: "orange", GREEN: "green", INK: "ink"}
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
