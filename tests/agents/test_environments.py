@@ -24,7 +24,7 @@ def made(name, tasks=None):
 
 
 def reward(world, task, agent, user=None):
-    return loop_of(world, agent, user, max_turns=100).play(task).reward
+    return loop_of(world, agent, user, max_turns=100).attempt(task).reward
 
 
 @pytest.mark.parametrize("name", ["tau-retail", "tau-airline"])
@@ -54,14 +54,14 @@ def test_tau2_telecom_and_its_replay():
         cast = loop_of(
             world, [*agent, last, saying("Bye.")], [*user, saying("###STOP###")], max_turns=99
         )
-        played = cast.play(task)
+        played = cast.attempt(task)
         assert played.reward == 1, task
         assert [step.call for step in played.steps()] == [
             c for m in [*agent, last] for c in m.calls
         ]
         fork = Fork(played, len(played.steps()) - 1, played.steps()[-1].output)
         again = loop_of(world, [saying("Bye.")], [saying("###STOP###")], max_turns=99)
-        assert again.play(task, fork) == played
+        assert again.attempt(task, fork) == played
         assert reward(world, task, [saying("No.")], [user[0], saying("###STOP###")]) == 0, task
 
 
@@ -101,7 +101,7 @@ def test_taskbench(name):
     world = made("taskbench", real_data(f"taskbench/data_{name}/data_2023_sample.json"))
     for task, gold in world._tasks.items():
         calls = tuple(step.call for step in gold.steps())
-        played = loop_of(world, [Message(role="assistant", calls=calls)]).play(task)
+        played = loop_of(world, [Message(role="assistant", calls=calls)]).attempt(task)
         assert (played.reward, played.edges) == (1, gold.edges)
         assert all(step.output is None for step in played.steps())
         assert reward(world, task, [saying("No.")]) == 0
@@ -123,7 +123,7 @@ def test_toolhop_tells_tools_of_one_name_apart(tmp_path):
     ]
     world = made("toolhop", save(tmp_path / "tasks.json", [task]))
     calls = [calling("find", {"x": 1}), calling("find_2", {"y": 2}), calling("find", {})]
-    played = loop_of(world, [*calls, saying("<answer>ada</answer>")]).play("1")
+    played = loop_of(world, [*calls, saying("<answer>ada</answer>")]).attempt("1")
     assert [step.output[:16] for step in played.steps()] == ["2", '{"y": 2}', "Error: TypeError"]
     assert (played.reward, reward(world, "1", [saying("<answer>Bob</answer>")])) == (1, 0)
 

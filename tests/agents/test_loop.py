@@ -32,8 +32,12 @@ def shop(name="shop-guided"):
 def test_known_good_calls_solve_the_guided_shop_and_idling_does_not():
     good, idle = loop_of(shop(), guided_clerk), loop_of(shop(), lambda _: saying("No."))
     for task in good.environment.task_ids()[:20]:
-        played = good.play(task)
-        assert (played.reward, played.rollout.outcome, idle.play(task).reward) == (1, "finished", 0)
+        played = good.attempt(task)
+        assert (played.reward, played.rollout.outcome, idle.attempt(task).reward) == (
+            1,
+            "finished",
+            0,
+        )
         assert len(find_edges(played)) >= 2
 
 
@@ -42,27 +46,27 @@ def test_the_scripted_agents_calls_get_its_reward_in_the_live_shop():
         rng = random.Random(task)
         known = solve(task, generate_task(rng), rng)
         turns = [m for m in known.messages if m.calls] + [saying("Done.")] * 3
-        played = loop_of(shop("shop"), turns).play(task)
+        played = loop_of(shop("shop"), turns).attempt(task)
         assert played.reward == known.reward
         assert [s.output for s in played.steps()] == [s.output for s in known.steps()]
 
 
 def test_a_malformed_call_and_the_turn_limit_are_outcomes():
-    played = loop_of(shop(), lambda _: calling("refund", '{"cut'), max_turns=3).play("guided-0")
+    played = loop_of(shop(), lambda _: calling("refund", '{"cut'), max_turns=3).attempt("guided-0")
     assert (played.rollout.outcome, played.rollout.malformed_calls) == ("turn limit", 3)
     assert played.steps()[0].output == NOT_AN_OBJECT
 
 
 def test_a_fork_agrees_up_to_its_call_and_keeps_the_seeds():
     first, second = loop_of(shop(), guided_clerk), loop_of(shop(), guided_clerk)
-    clean = first.play("guided-1")
-    assert second.play("guided-1", Fork(clean, 1, clean.steps()[1].output)) == clean
+    clean = first.attempt("guided-1")
+    assert second.attempt("guided-1", Fork(clean, 1, clean.steps()[1].output)) == clean
     assert second.agent.seeds == first.agent.seeds[-len(second.agent.seeds) :] != first.agent.seeds
-    forked, place = second.play("guided-1", Fork(clean, 0, "{}")), clean.steps()[0].output_turn
+    forked, place = second.attempt("guided-1", Fork(clean, 0, "{}")), clean.steps()[0].output_turn
     assert forked.messages[:place] == clean.messages[:place]
     assert (forked.steps()[0].output, forked.reward) == ("{}", 0)
     with pytest.raises(Diverged):
-        second.play("guided-1", Fork(clean.with_output(0, "other"), 1, "{}"))
+        second.attempt("guided-1", Fork(clean.with_output(0, "other"), 1, "{}"))
 
 
 def test_a_stopped_rollout_goes_on_and_no_other_file_is_harmed(tmp_path):

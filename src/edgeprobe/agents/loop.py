@@ -73,9 +73,6 @@ class AgentLoop:
     agent: Policy
     user: Policy | None = None
 
-    def play(self, task_id: str, fork: Fork | None = None) -> Trajectory:
-        return _Episode(self, task_id, fork).run()
-
     def attempt(self, task_id: str, fork: Fork | None = None) -> Trajectory:
         """Play a task. If it fails, return what there is of it, with the reason."""
         episode = _Episode(self, task_id, fork)

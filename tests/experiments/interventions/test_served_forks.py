@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from support import QUICK
 from support_agents import guided_clerk
-from support_server import scripted, serving
+from support_server import completion, scripted, serving
 
 import edgeprobe
 from edgeprobe.agents.environments.shop import Shop
@@ -74,6 +74,16 @@ def test_a_failed_fork_is_counted_and_tried_again(served, folder, caplog):
     assert "guided-0 (empty) failed: The server failed: status 500" in caplog.text
     # Those that ended are not played again, or they would now fail.
     assert fork(served, folder, failing_where(lambda o: o and first not in o)) == served.serial
+
+
+def test_turns_that_are_cut_off_are_counted(served, folder):
+    requests = count()
+
+    def cut_once(request):
+        return clerk(request) if next(requests) else completion("I will", finish_reason="length")
+
+    notes = fork(served, folder, cut_once)["notes"]
+    assert notes == {"forks' turns that were cut off at the token limit": 1}
 
 
 def test_it_is_an_error_if_every_fork_fails(served, folder):

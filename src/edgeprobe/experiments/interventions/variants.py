@@ -84,6 +84,8 @@ def live(
             notes[f"{variant.kind}: forks that failed"] += 1
             failures[f"{played.task} ({variant.kind})"] = failure
         else:
+            cut_turns = played.rollout.cut_turns if played.rollout else 0
+            notes["forks' turns that were cut off at the token limit"] += cut_turns
             variants.append(replace(variant, trajectory=played))
     show_failures(failures, len(failures) + len(variants), "perturb")
     return variants
