@@ -76,16 +76,16 @@ def child(folder, arguments, pipe):
     def record(owner, method, name_of):
         usual = getattr(owner, method)
 
-        def recorded(*given):
-            steps.add(name_of(*given))
-            return usual(*given)
+        def recorded(*given, **named):
+            steps.add(name_of(*given, **named))
+            return usual(*given, **named)
 
         setattr(owner, method, recorded)
 
     record(_Writer, "add", lambda writer, call, _: (str(writer._folder), call))
     record(checkpoints.Checkpoints, "recall", lambda kept, key, *_: None if key in kept else key)
     record(ResultsWriter, "entry", lambda _, name: ("experiment", name))
-    record(AgentLoop, "attempt", lambda _, task: ("task", task))
+    record(AgentLoop, "attempt", lambda _, task_id: ("task", task_id))
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGUSR1, lambda *_: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))
     sys.argv = ["edgeprobe", *arguments.split()]
