@@ -24,7 +24,9 @@ def made(name, tasks=None):
 
 
 def reward(world, task, agent, user=None):
-    return loop_of(world, agent, user, max_turns=100).attempt(task).reward
+    played = loop_of(world, agent, user, max_turns=100).attempt(task)
+    assert not played.rollout.failure
+    return played.reward
 
 
 @pytest.mark.parametrize("name", ["tau-retail", "tau-airline"])
