@@ -203,7 +203,6 @@ def _trend(comparison: Comparison) -> Iterator[Figure]:
         labels = [_label(run) for run, *_ in runs]
         canvas.legend(points, labels, loc="outside lower center", ncols=4)
         axes.axhline(0, color=INK, linewidth=0.6, linestyle=":")
-        axes.margins(x=0.25)
         axes.set(xlabel="Position's AUROC", ylabel="Probe − position")
 
     if runs:
@@ -211,7 +210,9 @@ def _trend(comparison: Comparison) -> Iterator[Figure]:
             "Transitive labels, with 95% intervals; hollow points are underpowered. Descriptive "
             "only: position stands on both axes, which alone makes the points fall."
         )
-        yield draw("trend", "The gain over position, against position", note, 3.2, paint)
+        # On a phone, the legend has a line for each run.
+        height = 3.2 + 0.2 * len(runs)
+        yield draw("trend", "The gain over position, against position", note, height, paint)
 
 
 def _profiles(comparison: Comparison) -> Iterator[Figure]:
