@@ -6,6 +6,7 @@ import threading
 from functools import partial
 
 import pytest
+from support_cluster import local_cluster
 from support_server import completion, serving
 
 from edgeprobe import EdgeprobeError, Environment, rollout
@@ -114,11 +115,8 @@ def test_shards_are_joined_and_what_they_lack_is_played(play, tmp_path):
 
 
 def test_dask_workers_give_the_serial_file(play, tiny_qwen, tmp_path):
-    from distributed import LocalCluster
-
     local = partial(rollout, "shop", model=tiny_qwen, limit=2, max_turns=1, max_new_tokens=3)
-    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=2, processes=False, **loopback) as cluster:
+    with local_cluster(workers=2, threads=2) as cluster:
         address = cluster.scheduler_address
         assert play("spread", scheduler=address) == play("serial", concurrency=1)
         assert local(out="local-spread", scheduler=address) == local(out="local")

@@ -4,9 +4,9 @@ import json
 import time
 
 import pytest
-from distributed import LocalCluster
 from kills import CONTEXT, explaining_child
 from support import chain, save
+from support_cluster import local_cluster
 
 import edgeprobe
 from edgeprobe.attribution.explainer import Explainer
@@ -96,7 +96,6 @@ def test_a_bad_file_costs_only_itself(logs):
 
 
 def test_a_cluster_gives_what_one_process_does(tiny_qwen, logs):
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **local) as cluster:
+    with local_cluster(workers=2, threads=1) as cluster:
         spread = edgeprobe.explain(logs, model=tiny_qwen, scheduler=cluster.scheduler_address)
     assert spread == edgeprobe.explain(logs, model=tiny_qwen)

@@ -5,9 +5,9 @@ import shutil
 from functools import partial
 
 import pytest
-from distributed import LocalCluster
 from support import HOSTILE, QUICK
 from support_agents import guided_clerk
+from support_cluster import local_cluster
 from support_server import scripted, serving
 
 import edgeprobe
@@ -106,10 +106,9 @@ def test_a_cluster_and_a_busy_server_give_what_one_task_at_a_time_does(own, tmp_
         results = json.loads((tmp_path / name / "runs/retail/results.json").read_bytes())
         return results["direct"], results["counterfactual"]["live"]["kinds"]["empty"]
 
-    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         serving(partial(scripted, guided_clerk)) as url,
-        LocalCluster(n_workers=1, threads_per_worker=2, processes=False, **loopback) as cluster,
+        local_cluster(workers=1, threads=2) as cluster,
     ):
         serial = figures("serial", server=url, concurrency=1)
         assert figures("spread", server=url, scheduler=cluster.scheduler_address) == serial
